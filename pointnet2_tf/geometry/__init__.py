@@ -1,0 +1,1 @@
+"""Geometry in NumPy, without TensorFlow. Import the submodule you need, such as `geometry.surface`."""
