@@ -88,7 +88,6 @@ def narrow_labels(labels: np.ndarray) -> np.ndarray:
     return labels.astype(np.int32) if fits(labels, -(2**31), 2**31 - 1) else labels
 
 
-def with_column(records: np.ndarray, name: str, values: np.ndarray) -> np.ndarray:
-    """A copy of structured `records` with the field `name` replaced in place, or added last."""
-    columns = {field: records[field] for field in records.dtype.names or ()} | {name: values}
-    return np.rec.fromarrays(list(columns.values()), [(key, part.dtype) for key, part in columns.items()])
+def to_records(columns: dict[str, np.ndarray]) -> np.ndarray:
+    """Packs `(N,)` columns into N rows of bytes, each column in its own type."""
+    return np.rec.fromarrays(list(columns.values()), [(name, part.dtype) for name, part in columns.items()])

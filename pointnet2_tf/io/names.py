@@ -82,3 +82,8 @@ def label_column(names: Iterable[str]) -> int | None:
     """The place of the column that holds the labels, if one does."""
     meanings = canonical_names(names)
     return next((meanings.index(name) for name in LABELS if name in meanings), None)
+
+
+def is_known(name: str) -> bool:
+    """Whether a canonical name is one that we give a meaning."""
+    return name in _SPELLINGS
