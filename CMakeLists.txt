@@ -1,0 +1,40 @@
+# Builds the op library. `pip install .` drives this through setup.py; by hand:
+#   cmake -B build/ops -G Ninja -DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$PWD" && cmake --build build/ops
+cmake_minimum_required(VERSION 3.24)
+project(pointnet2_ops LANGUAGES CXX)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+include(cmake/TensorFlow.cmake)
+
+# The algorithms: Highway, but no TensorFlow.
+add_library(cpu_kernels OBJECT
+  tf_ops/common/simd_target.cc
+  tf_ops/grouping/grouping.cc
+  tf_ops/interpolation/interpolation.cc
+  tf_ops/sampling/sampling.cc)
+target_include_directories(cpu_kernels PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(cpu_kernels SYSTEM PUBLIC ${TensorFlow_INCLUDE_DIR}/external/highway)
+# A fused multiply-add would round distances differently from the other backends.
+target_compile_options(cpu_kernels PRIVATE -ffp-contract=off -Wall -Wextra)
+# The targets left out add nothing for float32, or have vectors of no fixed size.
+target_compile_definitions(cpu_kernels PRIVATE
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR))")
+
+add_library(ops MODULE
+  tf_ops/common/op_arguments.cc
+  tf_ops/common/op_cpu.cc
+  tf_ops/grouping/grouping_op.cc
+  tf_ops/interpolation/interpolation_op.cc
+  tf_ops/sampling/sampling_op.cc)
+target_link_libraries(ops PRIVATE cpu_kernels TensorFlow::framework)
+target_compile_options(ops PRIVATE -Wall)
+# Parsing TensorFlow's headers is most of the build, so do it once.
+set_target_properties(ops PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# Python looks the library up by its TensorFlow's minor version, so it never loads one built for another.
+set_target_properties(ops PROPERTIES PREFIX "" SUFFIX ".so" OUTPUT_NAME _pointnet2_ops_tf${TensorFlow_MINOR})
