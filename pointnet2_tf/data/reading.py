@@ -8,6 +8,7 @@ import functools
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
+from typing import Any
 
 import loky
 import numpy as np
@@ -78,32 +79,13 @@ def thinned(points: np.ndarray, num_point: int) -> np.ndarray:
     return points if len(points) <= keep else points[point_order(points)[:keep]]
 
 
-def read_shapes(
-    paths: Iterable[str | Path],
-    *,
-    num_point: int = 1024,
-    features: Sequence[str] = (),
-    up_axis: str = "z",
-    target_up_axis: str | None = None,
-    columns: Sequence[str] | None = None,
-    farthest_first: bool = False,
-) -> Generator[Outcome, None, None]:
-    """`read_shape` on every core. Yields, in order, each file's points or the `InputError` that it caused.
+def read_shapes(paths: Iterable[str | Path], **options: Any) -> Generator[Outcome, None, None]:
+    """`read_shape(path, **options)` on every core.
 
-    Only a few files are read ahead of the caller, so memory does not grow with their number.
+    Yields, in order, each file's points or the `InputError` that it caused. Only a few files are read
+    ahead of the caller, so memory does not grow with their number.
     """
-    read = functools.partial(
-        _outcome,
-        functools.partial(
-            read_shape,
-            num_point=num_point,
-            features=features,
-            up_axis=up_axis,
-            target_up_axis=target_up_axis,
-            columns=columns,
-            farthest_first=farthest_first,
-        ),
-    )
+    read = functools.partial(_outcome, options)
     files = list(paths)
     workers = min(loky.cpu_count(), len(files) // _FILES_PER_WORKER, _MAX_WORKERS)
     if workers < 2:
@@ -112,9 +94,9 @@ def read_shapes(
         yield from _read_in_processes(read, files, workers)
 
 
-def _outcome(read: Callable[[str | Path], np.ndarray], path: str | Path) -> Outcome:
+def _outcome(options: dict[str, Any], path: str | Path) -> Outcome:
     try:
-        return read(path)
+        return read_shape(path, **options)
     except InputError as error:
         return error
     except OSError as error:
