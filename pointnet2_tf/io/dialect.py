@@ -13,7 +13,13 @@ COMMENT_MARKS = ("#", "//", "%")
 MISSING = ("", "na", "n/a", "#n/a", "null", "none", "-nan(ind)")
 # In order of preference, where several give as many numbers. None is any run of white space.
 _DELIMITERS = (";", "\t", ",", "|", None)
-_NUMBER = re.compile(r"[-+\u2212]?(?:(?:\d[\d.,]*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
+_NUMBER = re.compile(
+    r"[-+\u2212]?(?:(?:\d[\d.,\xa0\u202f]*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf|infinity)"
+    # We do not read accountants' negatives, but their column must not pass for text and be skipped.
+    r"|\([\d.,]+\)|[\d.,]+-",
+    re.IGNORECASE,
+)
+_CONTROL_BYTE = re.compile(r"[\x00-\x08\x0e-\x1b\ufeff]")
 _GROUPED = re.compile(r"\d([.,])\d{3}(?!\1)[.,]\d")
 
 
@@ -41,6 +47,11 @@ class Dialect:
     count: int = 0
 
     def cells(self, line: str) -> list[str]:
+        # A stray control byte, as in S3DIS, stands either within a number or in place of a space.
+        cells = self._split(_CONTROL_BYTE.sub("", line))
+        return cells if len(cells) >= self.width else self._split(_CONTROL_BYTE.sub(" ", line))
+
+    def _split(self, line: str) -> list[str]:
         if '"' not in line:
             return [cell.strip() for cell in line.split(self.delimiter)]
         line = line.strip("\r\n") if self.delimiter else " ".join(line.split())
@@ -99,7 +110,8 @@ def _count_numbers(cells: Sequence[str]) -> int:
 
 def _looks_like_row(dialect: Dialect, line: str) -> bool:
     cells = dialect.cells(line)
-    return len(cells) == dialect.width and _count_numbers(cells) >= 3
+    numbers, missing = _count_numbers(cells), sum(cell.lower() in MISSING for cell in cells)
+    return len(cells) == dialect.width and (numbers >= 3 or (numbers == 2 and missing == len(cells) - 2))
 
 
 def _shape(lines: Sequence[str]) -> Dialect:
@@ -125,6 +137,8 @@ def _with_decimal_mark(dialect: Dialect, numbers: Sequence[str]) -> Dialect:
     grouped = next(filter(None, map(_GROUPED.search, numbers)), None)
     if grouped:
         return replace(dialect, grouping=grouped[1], decimal="," if grouped[1] == "." else ".")
+    if space := re.search("[\xa0\u202f]", "".join(numbers)):
+        dialect = replace(dialect, grouping=space[0])
     commas, points = (next((number for number in numbers if mark in number), None) for mark in ",.")
     if commas and points:
         raise InputError(f"its decimal mark is ambiguous: it has both {commas} and {points}; use one")
@@ -135,7 +149,7 @@ def _with_decimal_mark(dialect: Dialect, numbers: Sequence[str]) -> Dialect:
                 f"its columns are ambiguous: ,{padded} suggests that commas also mark decimals; "
                 "save it with semicolons or decimal points"
             )
-    return replace(dialect, decimal="," if commas else ".")
+    return replace(dialect, decimal="," if commas or (not points and dialect.delimiter != ",") else ".")
 
 
 def _header_cells(dialect: Dialect, line: str) -> list[str]:

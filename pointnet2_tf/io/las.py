@@ -16,9 +16,11 @@ from pointnet2_tf.io.fields import check_complete, check_count, fits, narrow_lab
 from pointnet2_tf.io.names import COLOR, XYZ, label_column
 
 CHUNK_POINTS = 500_000
+MAX_LAZ_CHUNK_POINTS = 20_000_000
 # A point format has room for these whether or not the sensor recorded them; all zeros means it did not.
 _OPTIONAL = (("intensity",), ("return_number",), ("number_of_returns",), COLOR)
 _VLR_HEADER_BYTES = 54
+_UNCHUNKED = 1  # The first LASzip compressor, which has no table of chunks.
 
 
 @contextlib.contextmanager
@@ -40,6 +42,19 @@ def _opened(path: Path) -> Iterator[laspy.LasReader]:
             raise ValueError(f"{type(error).__name__}: {error}") from error
 
 
+@contextlib.contextmanager
+def _created(path: Path, header: laspy.LasHeader) -> Iterator[laspy.LasWriter]:
+    compress = path.suffix.lower() == ".laz"
+    with path.open("wb") as file:
+        try:
+            with laspy.LasWriter(file, header, do_compress=compress, closefd=False) as writer:
+                yield writer
+        except lazrs.LazrsError:
+            # lazrs hides why a write failed. If the disk is full, one more write says so.
+            file.write(bytes(2**24))
+            raise
+
+
 def _check_extent(path: Path, header: laspy.LasHeader, size: int) -> None:
     """Compares the header's claims with the file, since the libraries allocate whatever is claimed."""
     check_count(header.point_count)
@@ -52,6 +67,17 @@ def _check_extent(path: Path, header: laspy.LasHeader, size: int) -> None:
         raise InputError("is truncated: the records that follow its points are missing")
     if not header.are_points_compressed:
         check_complete((size - header.offset_to_point_data) // header.point_format.size, header.point_count)
+    else:
+        _check_chunks(path, header, size)
+
+
+def _check_chunks(path: Path, header: laspy.LasHeader, size: int) -> None:
+    """lazrs aborts the whole process when a damaged size makes an allocation fail."""
+    description = header.vlrs.get("LasZipVlr")[0].record_data
+    compression = lazrs.LazVlr(description)
+    if compression.item_size() != header.point_format.size:
+        raise InputError("is damaged: its header and its compressed points differ in size")
+    if description[0] == _UNCHUNKED:
         return
     with path.open("rb") as file:
         file.seek(header.offset_to_point_data)
@@ -64,6 +90,14 @@ def _check_extent(path: Path, header: laspy.LasHeader, size: int) -> None:
         file.seek(table_offset + 4)
         if struct.unpack("<I", file.read(4))[0] * header.point_format.size > size:
             raise InputError("is damaged: its table of compressed chunks is larger than the file")
+        file.seek(header.offset_to_point_data)
+        chunks = lazrs.read_chunk_table(file, compression)
+    if sum(length for _, length in chunks) > size:
+        raise InputError("is damaged or truncated: its compressed chunks are larger than the file")
+    if sum(count for count, _ in chunks) < header.point_count:
+        raise InputError(f"is truncated: it promises {header.point_count:,} points but holds fewer")
+    if max(count for count, _ in chunks) > MAX_LAZ_CHUNK_POINTS:
+        raise InputError(f"is damaged, or its compressed chunks exceed {MAX_LAZ_CHUNK_POINTS:,} points")
 
 
 def count_points(path: Path) -> int:
@@ -73,7 +107,9 @@ def count_points(path: Path) -> int:
 
 def _scalar_names(point_format: laspy.PointFormat) -> list[str]:
     return [
-        each.name for each in point_format.dimensions if each.num_elements == 1 and each.name not in "XYZ"
+        each.name
+        for each in point_format.dimensions
+        if each.num_elements == 1 and each.name not in ("X", "Y", "Z")
     ]
 
 
@@ -118,7 +154,7 @@ def write(path: Path, cloud: Cloud) -> None:
             header.add_extra_dim(laspy.ExtraBytesParams(extra, np.promote_types(values.dtype, np.uint8)))
             columns[extra] = values
 
-    with laspy.open(path, "w", header=header) as writer:
+    with _created(path, header) as writer:
         for start in range(0, len(cloud), CHUNK_POINTS):
             points = laspy.ScaleAwarePointRecord.zeros(min(CHUNK_POINTS, len(cloud) - start), header=header)
             for name, values in columns.items():
@@ -137,7 +173,7 @@ def copy_with_labels(
         trailing = laspy.vlrs.vlrlist.VLRList(each for each in header.evlrs or () if each.user_id != "copc")
         field = _make_room(header, labels)
         kept = [name for name in reader.header.point_format.dtype().names if name != field]
-        with laspy.open(destination, "w", header=header) as writer:
+        with _created(destination, header) as writer:
             for index, original in enumerate(reader.chunk_iterator(CHUNK_POINTS)):
                 points = laspy.ScaleAwarePointRecord.zeros(len(original), header=header)
                 for name in kept:

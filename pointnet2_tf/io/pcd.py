@@ -121,7 +121,7 @@ def copy_with_labels(
     name = "label" if found is None else list(places)[found]
     labels = labels.astype(_label_type(labels))
     kinds = dict(zip(header.fields, zip(header.size, header.type, header.count, strict=True), strict=True))
-    kinds[name] = (labels.itemsize, labels.dtype.kind.upper(), 1)
+    kinds[name] = (labels.itemsize, "U" if labels.dtype.kind == "u" else "I", 1)
     size, kind, count = zip(*kinds.values(), strict=True)
     labelled = header.derive(fields=tuple(kinds), size=size, type=kind, count=count)
 

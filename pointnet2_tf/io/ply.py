@@ -85,7 +85,8 @@ class _File:
         """Each element, its part of the body, and the values of the properties we use."""
         start = 0
         for element in self.elements:
-            values, size = {}, 0
+            values: dict[str, Any] = {}
+            size = 0
             if element.count and element.properties:
                 rest = self.body[start:]
                 values, size = _binary(element, rest, self.order) if self.order else _text(element, rest)
@@ -214,7 +215,7 @@ def copy_with_labels(
     with destination.open("wb") as file:
         file.write("\n".join([*ply.header, ""]).encode("latin-1"))
         if ply.order:
-            records = to_records(values | {name: labels.astype(labels.dtype.newbyteorder(ply.order))})
+            records = to_records(values | {name: labels.astype(ply.order + labels.dtype.char)})
             file.writelines([ply.body[: part.start], records.data, ply.body[part.stop :]])
         else:
             rows = zip(ply.body[part], labels.astype(np.int64).tolist(), strict=True)

@@ -18,7 +18,6 @@ from pointnet2_tf.io.unnamed import given_names, name_columns
 
 CHUNK_LINES = 50_000
 _SAMPLE_LINES = 200
-_CONTROL_BYTE = re.compile(r"[\x00-\x08\x0e-\x1f\ufeff]")
 _DEGREES = {"lat", "latitude", "lon", "long", "lng", "longitude"}
 
 
@@ -90,10 +89,7 @@ class _Table:
         return np.array(rows).reshape(-1, len(self.dialect.numeric))
 
     def cells(self, line: str) -> list[str]:
-        # A stray control byte, as in S3DIS, stands either in place of a space or within a number.
-        cells = self.dialect.cells(_CONTROL_BYTE.sub("", line))
-        if len(cells) < self.dialect.width:
-            cells = self.dialect.cells(_CONTROL_BYTE.sub(" ", line))
+        cells = self.dialect.cells(line)
         while len(cells) > self.dialect.width and not cells[-1]:
             cells.pop()
         if len(cells) > self.dialect.numeric[-1]:
@@ -120,6 +116,11 @@ class _Table:
         if columns is None and any(is_known(name) for name in header if name not in ("red", "green", "blue")):
             raise InputError(
                 f"its columns are ambiguous: which of {', '.join(header)} are x, y and z? {COLUMNS_HINT}"
+            )
+        first, second, third = (*self.dialect.numeric, 0, 0, 0)[:3]
+        if columns is None and table.shape[1] >= 3 and second - first != third - second:
+            raise InputError(
+                f"its columns are ambiguous: one among the first {third + 1} is text or empty; {COLUMNS_HINT}"
             )
         return name_columns(table, columns, intensity_fourth=self.path.suffix.lower() == ".pts")
 
@@ -202,9 +203,12 @@ def _labelled_preamble(text: _Table, names: list[str], add_label: bool) -> list[
             old
         )
         return preamble
-    by_place = dict(zip(dialect.numeric, names, strict=True))
-    header = _header(
-        [*(by_place.get(place, "_") for place in range(dialect.width)), *extra], dialect.delimiter
-    )
+    by_place = dict(enumerate(cells if len(cells) == dialect.width else ["_"] * dialect.width))
+    by_place.update(zip(dialect.numeric, names, strict=True))
+    header = _header([*by_place.values(), *extra], dialect.delimiter)
+    # A line that names no axis may be a title, so it stays.
+    if dialect.header is not None and (dialect.names is None or has_xyz(dialect.names)):
+        preamble[dialect.header] = header + _ending(preamble[dialect.header])
+        return preamble
     with open_text(text.path) as file:
         return [*preamble, header + (_ending(file.readline()) or "\n")]
