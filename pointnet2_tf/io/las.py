@@ -115,14 +115,16 @@ def _scalar_names(point_format: laspy.PointFormat) -> list[str]:
 
 def read(path: Path, columns: Sequence[str] | None) -> Cloud:
     with _opened(path) as reader:
-        parts: dict[str, list[np.ndarray]] = {
-            name: [] for name in [*XYZ, *_scalar_names(reader.header.point_format)]
-        }
+        fields: dict[str, np.ndarray] = {}
+        count, done = reader.header.point_count, 0
         for points in reader.chunk_iterator(CHUNK_POINTS):
-            for name, chunks in parts.items():
-                chunks.append(np.array(points[name]))
-        check_complete(sum(map(len, parts["x"])), reader.header.point_count)
-    fields = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+            for name in [*XYZ, *_scalar_names(points.point_format)]:
+                values = np.asarray(points[name])
+                if not done:  # Allocated only once a chunk has proved readable.
+                    fields[name] = np.empty(count, values.dtype)
+                fields[name][done : done + len(points)] = values
+            done += len(points)
+        check_complete(done, count)
     absent = {
         name for group in _OPTIONAL if not any(np.any(fields.get(each)) for each in group) for name in group
     }

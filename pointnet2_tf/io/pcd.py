@@ -17,7 +17,7 @@ from pointnet2_tf.io.names import COLOR, label_column
 
 MAX_VALUES_PER_POINT = 10_000
 _BEST_LZF_RATIO = 88
-_DATA_LINE = re.compile(rb"^DATA[ \t]+\w+[ \t]*\r?\n", re.MULTILINE)
+_DATA_LINE = re.compile(rb"[\r\n]DATA[ \t]+\w+[ \t]*(?:\r?\n|\r)")
 
 
 def _open(path: Path) -> tuple[MetaData, bytes]:

@@ -24,7 +24,7 @@ _NAMES = {"b": "char", "B": "uchar", "h": "short", "H": "ushort", "i": "int", "I
 _CODES = {name: code for code, name in _NAMES.items()} | {"double": "d", "int64": "q", "uint64": "Q"}
 _CODES |= {np.dtype(code).name: code for code in "bBhHiIfd"}
 _BYTE_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
-_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*ply\s.*?^end_header[ \t]*\r?\n", re.DOTALL | re.MULTILINE)
+_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*ply\s.*?[\r\n]end_header[ \t]*(?:\r?\n|\r)", re.DOTALL)
 
 
 @dataclass
@@ -157,9 +157,11 @@ def read(path: Path, columns: Sequence[str] | None) -> Cloud:
         if element.name == "vertex" and values:
             scalars = {each.name for each in element.properties if not each.length_code}
             vertices = [(name, column) for name, column in values.items() if name in scalars]
-        elif element.name == "face":
+        elif element.name == "face" and element.count:
             corners = values.get("vertex_indices", values.get("vertex_index"))
-            faces = None if corners is None else triangulate(corners)
+            if corners is None:
+                raise InputError("its faces need `vertex_indices` as their first list")
+            faces = triangulate(corners)
     if vertices is None:
         raise InputError("has no points")
     return to_cloud(vertices, faces)

@@ -24,7 +24,7 @@ def read(path: Path, columns: Sequence[str] | None) -> Cloud:
     if b"solid" in data[:_HEADER_BYTES].lower() and b"\0" not in data[80:512] and size != len(data):
         if not re.search(rb"endsolid[^\r\n]*[\s\x1a]*\Z", data[-4096:], re.IGNORECASE):
             raise InputError("is truncated: it does not end with `endsolid`")
-        loaded = stl.load_stl_ascii(io.BytesIO(data.decode("ascii", "ignore").encode()))
+        loaded = stl.load_stl_ascii(io.BytesIO(data.decode("ascii", "ignore").replace("\r", "\n").encode()))
     elif len(data) < _HEADER_BYTES:
         raise InputError("is truncated: it ends within its header")
     else:

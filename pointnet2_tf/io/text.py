@@ -35,7 +35,7 @@ class _Table:
         self.dialect = sniff(head)
         self.preamble = head[: self.dialect.start]
         # Joined files repeat their header, and a PTS file of several scans has a count before each.
-        self._repeats = {line.strip() for line in self.preamble}
+        self._repeats = {line.strip() for line in self.preamble if any(map(str.isalpha, line))}
 
     def is_row(self, line: str) -> bool:
         content = line.strip()
@@ -72,6 +72,8 @@ class _Table:
         records = np.loadtxt(
             lines, layout, comments=None, delimiter=dialect.delimiter, quotechar='"', ndmin=1
         )
+        if len(records) != len(lines) and len(records) != sum(map(self.is_row, lines)):
+            raise ValueError("an unclosed quote joined lines")
         return np.stack([records[str(place)] for place in dialect.numeric], axis=1)
 
     def _parse_each(self, lines: Iterable[str], first: int) -> np.ndarray:

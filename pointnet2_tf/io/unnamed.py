@@ -47,9 +47,10 @@ def _starts_with_id(table: np.ndarray) -> bool:
     if table.shape[1] == 3 or not is_whole(first) or _are_normals(table[:, 3:6]):
         return False
     steps = np.diff(first.astype(np.float64))
-    if len(steps) >= 2 and np.all(steps == 1):
+    counting = len(steps) >= 2 and np.all(steps == 1)
+    if counting and not is_whole(table[:, 3]):  # A whole fourth column could be the label of a regular x.
         return True
-    rising = len(steps) >= 8 and np.all(steps > 0)
+    rising = counting or (len(steps) >= 8 and np.all(steps > 0))
     if rising or not (is_whole(table[:, 1]) or is_whole(table[:, 3])):
         raise InputError(f"its columns are ambiguous: the first could be x, an id or a label; {COLUMNS_HINT}")
     return False

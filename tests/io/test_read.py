@@ -25,6 +25,13 @@ def test_every_format_gives_the_vertices_in_order(sample, mesh):
         np.testing.assert_allclose(cloud.xyz[cloud.faces], mesh.triangles, atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["mesh.obj", "mesh.off", "text.stl", "text.ply", "ascii.pcd"])
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_line_ends_and_a_byte_order_mark_change_nothing(samples, save, name, line_end):
+    path = save(name, "\ufeff" + (samples / name).read_text().replace("\n", line_end))
+    np.testing.assert_array_equal(io.read(path).xyz, io.read(samples / name).xyz)
+
+
 def test_meshes_are_sampled_on_their_surface(samples):
     cloud = io.read(samples / "mesh.off", mesh_points=300)
     on_sphere = (cloud.xyz - [10, 0, 0]) / [1, 2, 3]

@@ -51,6 +51,7 @@ FORMS = {
     "id": rows("{id} {x} {y} {z}"),
     "named id": "id,x,y,z\n" + rows("{id}7,{x},{y},{z}"),
     "text columns": rows('P{id},{x},{y},{z},"kerb, top",2021-05-12'),
+    "unclosed quotes": rows('{x},{y},{z},"kerb'),
     "row names": '"z" "y" "x"\n' + rows('"P{id}" {z} {y} {x}'),
     "pandas": ",0,1,2\n" + rows("{id},{x},{y},{z}"),
     "pandas without index": "0,1,2\n" + COMMAS,
@@ -128,6 +129,7 @@ def test_a_labelled_copy_keeps_the_other_lines(save):
     ("text", "cause"),
     [
         (rows("{id}0 {x} {y} {z}"), "ambiguous.*--columns"),
+        (rows("{id} {y} {z} 2"), "ambiguous.*--columns"),
         (rows("3 {x} {y} {z}"), "ambiguous.*--columns"),
         ("intensity,a,b,c\n" + rows("0.5,{x},{y},{z}"), "ambiguous.*--columns"),
         ("1,50,2,05,3,25\n4,75,5,10,6,00\n", "ambiguous.*decimals"),
