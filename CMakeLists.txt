@@ -17,7 +17,13 @@ add_library(cpu_kernels OBJECT
   tf_ops/common/simd_target.cc
   tf_ops/grouping/grouping.cc
   tf_ops/interpolation/interpolation.cc
-  tf_ops/sampling/sampling.cc)
+  tf_ops/sampling/sampling.cc
+  tf_ops/set_abstraction/backward.cc
+  tf_ops/set_abstraction/forward.cc
+  tf_ops/set_abstraction/matrix.cc
+  tf_ops/set_abstraction/row_math.cc
+  tf_ops/set_abstraction/row_table.cc
+  tf_ops/set_abstraction/stages.cc)
 target_include_directories(cpu_kernels PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(cpu_kernels SYSTEM PUBLIC ${TensorFlow_INCLUDE_DIR}/external/highway)
 # A fused multiply-add would round distances differently from the other backends.
@@ -31,7 +37,8 @@ add_library(ops MODULE
   tf_ops/common/op_cpu.cc
   tf_ops/grouping/grouping_op.cc
   tf_ops/interpolation/interpolation_op.cc
-  tf_ops/sampling/sampling_op.cc)
+  tf_ops/sampling/sampling_op.cc
+  tf_ops/set_abstraction/pooled_mlp_op.cc)
 target_link_libraries(ops PRIVATE cpu_kernels TensorFlow::framework)
 target_compile_options(ops PRIVATE -Wall)
 # Parsing TensorFlow's headers is most of the build, so do it once.

@@ -18,7 +18,10 @@ class CMakeBuild(build_ext):
     def build_extension(self, extension: Extension) -> None:
         # Always afresh: each install has its own copy of TensorFlow's headers, under a new path.
         with tempfile.TemporaryDirectory() as folder:
-            options = [f"-DPython_EXECUTABLE={sys.executable}", *shlex.split(os.environ.get("CMAKE_ARGS", ""))]
+            options = [
+                f"-DPython_EXECUTABLE={sys.executable}",
+                *shlex.split(os.environ.get("CMAKE_ARGS", "")),
+            ]
             self.spawn(["cmake", "-S", str(Path(__file__).parent), "-B", folder, "-G", "Ninja", *options])
             self.spawn(["cmake", "--build", folder])
             target = Path(self.get_ext_fullpath(extension.name))

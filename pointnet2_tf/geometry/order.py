@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-_GOLDEN_RATIO = 0x9E3779B97F4A7C15
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _MULTIPLIERS = (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB))
 
 
-def column_keys(width: int, seed: int) -> np.ndarray:
+def column_keys(width: int, seed: Any) -> Any:
     """One uint64 for each column, so that swapping two coordinates changes a row's hash."""
-    return np.array([_GOLDEN_RATIO * (seed * width + c + 1) % 2**64 for c in range(width)], np.uint64)
+    return (seed * np.uint64(width) + np.arange(1, width + 1, dtype=np.uint64)) * _GOLDEN_RATIO
 
 
 def scramble(bits: Any, shift_right: Callable[[Any, Any], Any], xor: Callable[[Any, Any], Any]) -> Any:
@@ -27,5 +27,6 @@ def scramble(bits: Any, shift_right: Callable[[Any, Any], Any], xor: Callable[[A
 def point_order(points: np.ndarray, seed: int = 0) -> np.ndarray:
     """The indices `(N,)` that put `points` `(N,W)` in the order in which a model takes them."""
     bits = (points.astype(np.float64) + 0.0).view(np.uint64)  # Adding zero turns -0 into 0.
-    hashes = scramble(bits + column_keys(points.shape[1], seed), np.right_shift, np.bitwise_xor).sum(axis=1)
+    keys = column_keys(points.shape[1], np.uint64(seed))
+    hashes = scramble(bits + keys, np.right_shift, np.bitwise_xor).sum(axis=1)
     return np.argsort(~(hashes >> np.uint64(1)), kind="stable")

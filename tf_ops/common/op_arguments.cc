@@ -52,14 +52,14 @@ absl::Status ReadClouds(tf::OpKernelContext* context, Clouds* clouds) {
   return absl::OkStatus();
 }
 
-absl::Status CheckIndices(const OpCpu&, const tf::Tensor& idx, int64_t points) {
-  const int32_t *begin = Data<int32_t>(idx), *end = begin + idx.NumElements();
-  const auto outside = [limit = uint32_t(points)](int32_t index) { return uint32_t(index) >= limit; };
+absl::Status CheckRange(const tf::Tensor& tensor, std::string_view name, int64_t limit) {
+  const int32_t *begin = Data<int32_t>(tensor), *end = begin + tensor.NumElements();
+  const auto outside = [limit = uint32_t(limit)](int32_t value) { return uint32_t(value) >= limit; };
   int32_t any_outside = 0;  // With no early exit, the compiler vectorises the loop.
-  for (const int32_t* index = begin; index != end; ++index) any_outside |= outside(*index);
+  for (const int32_t* value = begin; value != end; ++value) any_outside |= outside(*value);
   if (!any_outside) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("`idx` must be in [0, ", points, "). Received: idx=", *std::find_if(begin, end, outside)));
+  return absl::InvalidArgumentError(absl::StrCat("`", name, "` must be in [0, ", limit, "). Received: ", name,
+                                                 "=", *std::find_if(begin, end, outside)));
 }
 
 }  // namespace pointnet2

@@ -25,7 +25,12 @@ absl::Status ReadSize(tf::OpKernelConstruction* context, std::string_view name, 
 // From the inputs `xyz` and `lengths`, which is a list of none or one.
 absl::Status ReadClouds(tf::OpKernelContext* context, Clouds* clouds);
 
-absl::Status CheckIndices(const OpCpu&, const tf::Tensor& idx, int64_t points);
+// That each value of an int32 tensor in host memory is in [0, limit).
+absl::Status CheckRange(const tf::Tensor& tensor, std::string_view name, int64_t limit);
+
+inline absl::Status CheckIndices(const OpCpu&, const tf::Tensor& idx, int64_t points) {
+  return CheckRange(idx, "idx", points);
+}
 // Looking would mean waiting for the stream, so the kernels read zeros instead.
 inline absl::Status CheckIndices(const OpGpu&, const tf::Tensor&, int64_t) { return absl::OkStatus(); }
 

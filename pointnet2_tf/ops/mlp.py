@@ -1,0 +1,34 @@
+"""The shared MLP, over groups or over single points: fused on a CPU, and composed of other ops elsewhere."""
+
+import tensorflow as tf
+
+from pointnet2_tf.ops import composed_mlp, fused_mlp
+from pointnet2_tf.ops.backends import backend, sees_gpu
+from pointnet2_tf.ops.mlp_types import Groups, Mlp, MlpOutput
+
+POOLINGS = ("max", "avg", "weighted_avg", "max_and_avg")
+
+
+def pooled_mlp(
+    mlp: Mlp, groups: Groups, features: tf.Tensor | None, use_xyz: bool = True, pooling: str = "max"
+) -> MlpOutput:
+    """Applies `mlp` to each neighbour's offset and `features` `(B,N,C)`, and pools to `(B,M,width)`.
+
+    The offsets are left out if `use_xyz` is false and there are features. An empty group gives zeros.
+    """
+    use_xyz = use_xyz or features is None
+    if pooling == "max" and _fuses():
+        return fused_mlp.pooled_mlp(mlp, groups, features, use_xyz)
+    return composed_mlp.pooled_mlp(mlp, groups, features, use_xyz, pooling)
+
+
+def point_mlp(mlp: Mlp, features: tf.Tensor, lengths: tf.Tensor | None = None) -> MlpOutput:
+    """Applies `mlp` to each row of `features`, `(B,N,C)` or `(B,C)`. Slots past a length give zeros."""
+    if features.shape.rank == 3 and _fuses():
+        return fused_mlp.point_mlp(mlp, features, lengths)
+    return composed_mlp.point_mlp(mlp, features, lengths)
+
+
+def _fuses() -> bool:
+    # A tensor's device is not known while tracing.
+    return backend() == "native" and not sees_gpu()
