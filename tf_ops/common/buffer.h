@@ -4,7 +4,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
-#include <new>
+
+#include "tf_ops/common/block_cache.h"
 
 namespace pointnet2 {
 
@@ -15,16 +16,15 @@ constexpr int kMaxLanes = 16;
 template <typename T>
 class Buffer {
  public:
-  explicit Buffer(int64_t size = 0) : data_(static_cast<T*>(::operator new(size * sizeof(T), kAlignment))) {}
+  explicit Buffer(int64_t size = 0) : data_(static_cast<T*>(BlockCache::Allocate(size * sizeof(T)))) {}
   Buffer(int64_t size, T value) : Buffer(size) { std::fill_n(data(), size, value); }
 
   T* data() const { return data_.get(); }
   T& operator[](int64_t i) const { return data()[i]; }
 
  private:
-  static constexpr std::align_val_t kAlignment{64};
   struct Free {
-    void operator()(T* data) const { ::operator delete(data, kAlignment); }
+    void operator()(T* data) const { BlockCache::Free(data); }
   };
   std::unique_ptr<T, Free> data_;
 };

@@ -159,7 +159,7 @@ class BackwardPass {
       return [&, chunk, weighted = Matrix(kBlockRows, inputs)](const Block& block, Rows x, Rows dx) {
         math_.Weigh(x, block.weights, weighted, x_sums[chunk].data);
         math_.Multiply({block.weights, 1}, u_kernel_t, {}, dx);
-        math_.Multiply(weighted, square, dx, dx);
+        math_.MultiplyActivations(weighted, square, dx, dx);
         AddUpperTriangle(x, weighted.Slice(0, block.size), grams[chunk]);
         for (const Block::Run& run : block.runs) {
           math_.PoolGrad(group_dz[run.group], scale, tape_.slots + run.group * group_dz.width, run.first_slot,

@@ -122,7 +122,7 @@ void Infer(const Cpu& cpu, const PooledMlp& mlp, float* pooled) {
       Rows x = first.Apply(block, scratch(0), depth > 1);
       for (size_t i = 1; i < depth; ++i) {
         const Rows y = scratch(i).Corner(block.size, mlp.layers[i].width);
-        RowMath::Get().Multiply(x, kernels[i], norms[i].shift.data(), y, i + 1 < depth);
+        RowMath::Get().MultiplyActivations(x, kernels[i], norms[i].shift.data(), y, i + 1 < depth);
         x = y;
       }
       maxima.Add(chunk, block, x);
@@ -161,7 +161,7 @@ void Forward(const Cpu& cpu, const PooledMlp& mlp, const std::vector<Statistics>
           first.Apply(block, output);
         } else {
           norm->Activate(Recall(first, layout, tape, i - 1, block, input), input);
-          math.Multiply(input, kernel, {}, y);
+          math.MultiplyActivations(input, kernel, {}, y);
         }
         if (!batch.empty()) math.AddMoments(y, block.weights, sums.Of(chunk));
         if (i + 1 == mlp.layers.size()) maxima.Add(chunk, block, y);

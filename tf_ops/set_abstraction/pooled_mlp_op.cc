@@ -1,3 +1,4 @@
+#include "tf_ops/common/block_cache.h"
 #include "tf_ops/common/op_arguments.h"
 #include "tf_ops/set_abstraction/pooled_mlp.h"
 
@@ -124,6 +125,19 @@ absl::Status ReadLayers(tf::OpKernelContext* context, int depth, int64_t inputs,
   return absl::OkStatus();
 }
 
+template <typename T>
+T* AllocateTape(tf::OpKernelContext* context, int output, int64_t size) {
+  class CachedAllocator : public tf::Allocator {
+    std::string Name() override { return "pointnet2_tape"; }
+    void* AllocateRaw(size_t, size_t bytes) override { return BlockCache::Allocate(bytes); }
+    void DeallocateRaw(void* data) override { BlockCache::Free(data); }
+  };
+  static auto* allocator = new CachedAllocator;
+  const tf::Tensor tensor(allocator, tf::DataTypeToEnum<T>::value, {size});
+  context->set_output(output, tensor);
+  return static_cast<T*>(tensor.data());
+}
+
 class PooledMlpKernel : public Kernel<OpCpu> {
  public:
   explicit PooledMlpKernel(tf::OpKernelConstruction* context) : Kernel(context) {
@@ -172,11 +186,10 @@ class ForwardOp : public PooledMlpKernel {
 
   absl::Status Apply(const OpCpu& cpu, tf::OpKernelContext* context, const PooledMlp& mlp) override {
     float* pooled;
-    Tape tape;
     const TapeSize size = MeasureTape(mlp);
     TF_RETURN_IF_ERROR(AllocatePooled(context, mlp, &pooled));
-    TF_RETURN_IF_ERROR(AllocateOutput(context, 1, {size.values}, &tape.values));
-    TF_RETURN_IF_ERROR(AllocateOutput(context, 2, {size.slots}, &tape.slots));
+    const Tape tape{AllocateTape<float>(context, 1, size.values),
+                    AllocateTape<int32_t>(context, 2, size.slots)};
     const int depth = mlp.layers.size();
     std::vector<Statistics> batch(Flag("batch_statistics") ? depth : 0);
     for (int i = 0; i < depth; ++i) {
