@@ -14,6 +14,7 @@ include(cmake/TensorFlow.cmake)
 
 # The algorithms: Highway, but no TensorFlow.
 add_library(cpu_kernels OBJECT
+  tf_ops/common/kd_tree.cc
   tf_ops/common/simd_target.cc
   tf_ops/grouping/grouping.cc
   tf_ops/interpolation/interpolation.cc
@@ -45,3 +46,5 @@ target_compile_options(ops PRIVATE -Wall)
 set_target_properties(ops PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 # Python looks the library up by its TensorFlow's minor version, so it never loads one built for another.
 set_target_properties(ops PROPERTIES PREFIX "" SUFFIX ".so" OUTPUT_NAME _pointnet2_ops_tf${TensorFlow_MINOR})
+
+include(cmake/Cuda.cmake)

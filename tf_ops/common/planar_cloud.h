@@ -1,4 +1,4 @@
-// One cloud with an array for each axis, which is how vector code reads it.
+// Points with an array for each axis, which is how vector code reads them.
 #pragma once
 
 #include <limits>
@@ -9,26 +9,37 @@
 namespace pointnet2 {
 
 struct PlanarCloud {
-  PlanarCloud() = default;
-  // The padding is NaN, which fails every comparison of distances.
-  PlanarCloud(const Clouds& clouds, int64_t cloud)
-      : dims(clouds.dims),
-        length(clouds.Length(cloud)),
+  // Leaves the points unset. The padding is NaN, which fails every comparison of distances.
+  PlanarCloud(int32_t dims, int32_t length)
+      : dims(dims),
+        length(length),
         padded(RoundUp(length, 2 * kMaxLanes)),
         stride(padded + kMaxLanes),
         axes(stride * dims) {
-    const float* xyz = clouds.Of(cloud);
-    for (int64_t axis = 0; axis < dims; ++axis) {
-      float* values = &axes[axis * stride];
-      for (int64_t i = 0; i < length; ++i) values[i] = xyz[i * dims + axis];
-      std::fill(values + length, values + padded, std::numeric_limits<float>::quiet_NaN());
+    for (int axis = 0; axis < dims; ++axis) {
+      std::fill(Axis(axis) + length, Axis(axis) + stride, std::numeric_limits<float>::quiet_NaN());
     }
   }
 
-  int32_t dims = 0;
-  int32_t length = 0;
-  int64_t padded = 0;  // a whole number of pairs of vectors
-  int64_t stride = 0;  // off a power of two, so that the axes fall in different cache sets
+  // Of the rows of `xyz` (N,D) that `rows` lists, or else of the first `length`.
+  PlanarCloud(const float* xyz, int32_t dims, int32_t length, const int32_t* rows = nullptr)
+      : PlanarCloud(dims, length) {
+    constexpr int64_t kRowsInCache = 1024;
+    for (int64_t begin = 0; begin < length; begin += kRowsInCache) {
+      const int64_t end = std::min<int64_t>(begin + kRowsInCache, length);
+      for (int axis = 0; axis < dims; ++axis) {
+        float* values = Axis(axis);
+        for (int64_t i = begin; i < end; ++i) values[i] = xyz[(rows ? rows[i] : i) * dims + axis];
+      }
+    }
+  }
+
+  float* Axis(int axis) const { return axes.data() + axis * stride; }
+
+  int32_t dims;
+  int32_t length;
+  int64_t padded;  // a whole number of pairs of vectors
+  int64_t stride;  // a vector more: one can be read from any point, and the axes fall in different cache sets
   Buffer<float> axes;
 };
 
