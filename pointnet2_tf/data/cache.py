@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import filelock
 import numpy as np
@@ -122,6 +122,17 @@ def cached_clouds(
             stored = _mapped(path, dtype)
     assert stored is not None
     return stored
+
+
+def remembered(root: Path, settings: object, key: str, compute: Callable[[], object]) -> Any:
+    """The plain, JSON-like result of `compute`, which runs again only when `key` has changed."""
+    memo = _slot(root, "memo", settings) / "memo.json"
+    with contextlib.suppress(OSError, ValueError, KeyError):
+        return json.loads(memo.read_bytes())[key]
+    result = compute()
+    with writing_in(memo.parent), replacing(memo) as draft:
+        draft.write_text(json.dumps({key: result}))
+    return result
 
 
 def _slot(root: Path, *settings: object) -> Path:

@@ -115,6 +115,10 @@ class Dataset:
         description: one line that says what was found.
         made_split: the names of the test clouds if the data came without a split, else None.
         fingerprint: identifies the files' content, wherever they lie and however they were loaded.
+        label_values: for segmentation, the integer that the files use for each class.
+        category_names: for parts, the kinds of shape, which `Clouds.labels` then indexes.
+        category_parts: the classes that belong to each category.
+        ignored_values: the integers in the files whose points have the label -1.
     """
 
     train: Clouds
@@ -125,6 +129,10 @@ class Dataset:
     description: str
     made_split: tuple[str, ...] | None
     fingerprint: str
+    label_values: tuple[int, ...] = ()
+    category_names: tuple[str, ...] = ()
+    category_parts: tuple[tuple[int, ...], ...] = ()
+    ignored_values: tuple[int, ...] = ()
 
 
 def checked_labels(labels: ArrayLike, count: int, subject: str, limit: int = 2**31) -> np.ndarray:

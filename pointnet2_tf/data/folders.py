@@ -3,13 +3,14 @@
 import collections
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
 from pointnet2_tf import io
 from pointnet2_tf.data import shards
 from pointnet2_tf.data.labels import match_name
 from pointnet2_tf.data.layout import (
+    SOLE_CLASS,
     SPLIT_WORDS,
     Entry,
     Layout,
@@ -27,10 +28,14 @@ _NOTE_NAME = re.compile(r"read_?me|licen[cs]e|copying|credits|notes?\b|info\b|la
 _ROW_OF_NUMBERS = re.compile(rb"^[\s\"]*(?:[-+]?[\d.][-+\d.eE]*[ \t,;\"]+){2}[-+]?[\d.]", re.M)
 
 
-def find_layout(source: Path) -> Layout:
-    """Says what `source`, a folder or one HDF5 file, holds, without reading any points."""
+def find_layout(source: Path, classes_optional: bool = False) -> Layout:
+    """Says what `source`, a folder or one HDF5 file, holds, without reading any points.
+
+    With `classes_optional`, clouds that lie in no class folder are all of the class `SOLE_CLASS`.
+    """
     if not source.exists():
-        raise InputError(f"{source} does not exist. `--data` takes a folder, an HDF5 file or 'modelnet40'")
+        takes = "a folder or an HDF5 file" if classes_optional else "a folder, an HDF5 file or 'modelnet40'"
+        raise InputError(f"{source} does not exist. `--data` takes {takes}")
     if not source.is_dir():
         if source.suffix.lower() in shards.SUFFIXES:
             return shards.file_layout(source)
@@ -38,25 +43,67 @@ def find_layout(source: Path) -> Layout:
             f"{source} is neither a folder nor an HDF5 file. If it is an archive, unpack it first"
         )
 
-    root, files = source, list(_walk(source))
+    root, files = source, list(walk(source))
     while not (release := _resampled_release(root)) and (wrapper := _wrapper(files)):
         root, files = root / wrapper, [parts[1:] for parts in files if parts[0] == wrapper]
     if release:
         return _resampled(root, release)
-    shard_files = ["/".join(parts) for parts in files if _is_shard(parts) and all(map(_split_of, parts[:-1]))]
+    shard_files = ["/".join(parts) for parts in files if _is_shard(parts) and all(map(split_of, parts[:-1]))]
     clouds = [parts for parts in files if not _is_shard(parts)]
     if shard_files and (any(map(split_in_name, shard_files)) or all(len(parts) == 1 for parts in clouds)):
         return shards.folder_layout(root, shard_files)
-    return _class_folders(root, clouds)
+    return _class_or_split_folders(root, clouds) if classes_optional else _class_folders(root, clouds)
 
 
-def _walk(root: Path) -> Iterator[Parts]:
+def split_folders(root: Path, files: Sequence[Parts], kind: str) -> Layout:
+    """Clouds without classes. Folders give the split, or else names such as "train.laz" and "test.laz"."""
+    splits = {
+        "/".join(parts): next(filter(None, map(split_of, parts[:-1])), None)
+        for parts in without_notes(root, files)
+    }
+    if not splits:
+        raise InputError(f"{root} holds no clouds. These are read: {' '.join(io.SUFFIXES)}")
+    if not any(splits.values()):
+        named = {file: split_in_name(file) for file in splits}
+        splits = named if "train" in named.values() and len(set(named.values()) - {None}) > 1 else splits
+    elif len(set(splits.values()) - {None}) > 1:
+        splits = {file: split for file, split in splits.items() if split}
+    refuse_mixed_splits(root, splits.items())
+    entries: dict[str, list[Entry]] = {}
+    for file, split in splits.items():
+        entries.setdefault(split or "train", []).append(Entry(file, 0))
+    return Layout(root, kind, (SOLE_CLASS,), entries, remarks=_ignored(files, splits))
+
+
+def _class_or_split_folders(root: Path, files: Sequence[Parts]) -> Layout:
+    clouds = without_notes(root, files)
+    classed = [parts for parts in clouds if not all(map(split_of, parts[:-1]))]
+    if not classed:
+        return split_folders(root, files, "labelled clouds")
+    layout = _class_folders(root, files)
+    placed = {entry.file for entries in layout.entries.values() for entry in entries}
+    loose = [file for file in map("/".join, clouds) if file not in placed]
+    # Files beside a complete split are as likely to be results as data.
+    if loose := [file for file in loose if "/" in file or len(layout.entries) == 1]:
+        raise InputError(
+            f"{root / loose[0]} is in no category folder, unlike {min(placed)}. "
+            "Put every file in a category, or none"
+        )
+    return layout
+
+
+def _ignored(files: Sequence[Parts], used: Container[str]) -> tuple[str, ...]:
+    ignored = [file for file in map("/".join, files) if file not in used]
+    return (f"ignored {len(ignored)} of the files, such as {ignored[0]}",) if ignored else ()
+
+
+def walk(root: Path, more_suffixes: Sequence[str] = ()) -> Iterator[Parts]:
     """The visible files that might hold points, in sorted order, through links."""
 
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename} cannot be read: {error.strerror}")
 
-    suffixes = {*io.SUFFIXES, *shards.SUFFIXES}
+    suffixes = {*io.SUFFIXES, *shards.SUFFIXES, *more_suffixes}
     for folder, children, files in os.walk(root, onerror=refuse, followlinks=True):
         here = Path(folder).relative_to(root)
         if here.parts and "model.keras" in files:  # A run folder, whose tables are not shapes.
@@ -85,7 +132,7 @@ def _is_shard(parts: Parts) -> bool:
     return _suffix(parts[-1]) in shards.SUFFIXES
 
 
-def _split_of(folder: str) -> str | None:
+def split_of(folder: str) -> str | None:
     return SPLIT_WORDS.get(folder.lower())
 
 
@@ -97,9 +144,9 @@ def _wrapper(files: Sequence[Parts]) -> str | None:
     folders = {parts[0] for parts in inside}
     if "main_split" in folders:  # ScanObjectNN's official split, which comes beside its other ones.
         return "main_split"
-    if len(folders) != 1 or _split_of(inside[0][0]):
+    if len(folders) != 1 or split_of(inside[0][0]):
         return None
-    is_class = not any(_is_shard(parts) or not all(map(_split_of, parts[1:-1])) for parts in inside)
+    is_class = not any(_is_shard(parts) or not all(map(split_of, parts[1:-1])) for parts in inside)
     return None if is_class else inside[0][0]
 
 
@@ -132,7 +179,7 @@ def _resampled(root: Path, release: str) -> Layout:
 
 
 def _class_folders(root: Path, files: Sequence[Parts]) -> Layout:
-    places = _places(root, _without_notes(root, [parts for parts in files if len(parts) > 1]))
+    places = _places(root, without_notes(root, [parts for parts in files if len(parts) > 1]))
     if not places:
         raise InputError(
             f"{root} holds no data set. Put each class's files in a folder of its own, "
@@ -149,7 +196,6 @@ def _class_folders(root: Path, files: Sequence[Parts]) -> Layout:
             raise InputError(f"{root / file} is of class {name!r}, which has no training files")
         entries.setdefault(split or "train", []).append(Entry(file, numbers[match]))
 
-    ignored = [file for file in map("/".join, files) if file not in places]
     modelnet = all(re.fullmatch(r"(\w+)/(train|test)/\1_\d{4}\.off", file) for file in places)
     return Layout(
         root,
@@ -157,11 +203,11 @@ def _class_folders(root: Path, files: Sequence[Parts]) -> Layout:
         class_names,
         entries,
         up_axis="z" if modelnet else None,
-        remarks=(f"ignored {len(ignored)} of the files, such as {ignored[0]}",) if ignored else (),
+        remarks=_ignored(files, places),
     )
 
 
-def _without_notes(root: Path, files: Sequence[Parts]) -> list[Parts]:
+def without_notes(root: Path, files: Sequence[Parts]) -> list[Parts]:
     """Drops text that is not about points.
 
     Where the shapes themselves are text, only a file named like a note is dropped: any other may be a
@@ -188,24 +234,24 @@ def _places(root: Path, files: Sequence[Parts]) -> dict[str, tuple[str | None, s
     top = {parts[0] for parts in files}
     # A folder named "train" may well be a class, among cars and buses.
     outer_splits = {
-        parts[0] for parts in files if _split_of(parts[0]) and len(parts) > 2 and not _split_of(parts[1])
+        parts[0] for parts in files if split_of(parts[0]) and len(parts) > 2 and not split_of(parts[1])
     }
-    if len(outer_splits) == 1 and not all(map(_split_of, top)):
+    if len(outer_splits) == 1 and not all(map(split_of, top)):
         raise InputError(
             f"{root / min(outer_splits)} could be a split or a class, since "
-            f"{min(name for name in top if not _split_of(name))!r} lies beside it. Rename or move one of them"
+            f"{min(name for name in top if not split_of(name))!r} lies beside it. Rename or move one of them"
         )
-    split_first = bool(outer_splits) or all(map(_split_of, top))
+    split_first = bool(outer_splits) or all(map(split_of, top))
 
     places: dict[str, tuple[str | None, str]] = {}
     for parts in files:
         file, folders = "/".join(parts), parts[:-1]
-        if split_first and not _split_of(folders[0]):
+        if split_first and not split_of(folders[0]):
             continue
-        if any(map(_split_of, folders[2:])):
+        if any(map(split_of, folders[2:])):
             raise InputError(f"{root / file} lies too deep for its split. Pass the folder of one data set")
         if not split_first:
-            places[file] = (_split_of(folders[1]) if len(folders) > 1 else None, folders[0])
+            places[file] = (split_of(folders[1]) if len(folders) > 1 else None, folders[0])
         elif len(folders) > 1:
-            places[file] = (_split_of(folders[0]), folders[1])
+            places[file] = (split_of(folders[0]), folders[1])
     return places

@@ -10,6 +10,7 @@ import numpy as np
 
 from pointnet2_tf.errors import InputError
 
+SOLE_CLASS = "shape"  # Of clouds that come in no class folders.
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation"], "val"),
@@ -18,11 +19,19 @@ SPLIT_WORDS = {
 
 
 class Entry(NamedTuple):
-    """One cloud: a file, given relative to the layout's root, or a row of an HDF5 shard."""
+    """One cloud: a file, given relative to the layout's root, or a row of a file that holds many.
+
+    A cloud that is put together from several files lists them as `pieces`.
+    """
 
     file: str
     label: int
     row: int | None = None
+    pieces: tuple[str, ...] = ()
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return self.pieces or (self.file,)
 
     @property
     def name(self) -> str:

@@ -4,11 +4,12 @@ Worker processes import this module, so nothing here may import TensorFlow.
 """
 
 import collections
+import contextlib
 import functools
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import loky
 import numpy as np
@@ -23,11 +24,19 @@ from pointnet2_tf.io.names import canonical
 MESH_SURPLUS = 2
 CLOUD_SURPLUS = 4
 
-_FILES_PER_WORKER = 16  # Fewer are read before a worker has started.
+SMALL_FILES_PER_WORKER = 16  # Fewer are read before a worker has started.
 _MAX_WORKERS = 16
-_READ_AHEAD_PER_WORKER = 16
 
 Outcome = np.ndarray | InputError
+Source = TypeVar("Source")
+
+
+class MissingFeatureError(InputError):
+    """A file lacks a feature that was asked for. `missing` names each such feature."""
+
+    def __init__(self, message: str, missing: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.missing = tuple(missing)
 
 
 def read_shape(
@@ -55,17 +64,32 @@ def read_shape(
         >>> read_shape("chair.off", features=["normal"]).shape
         (2048, 6)
     """
-    features = feature_names(features)
     cloud = io.read(path, mesh_points=MESH_SURPLUS * num_point, columns=columns)
-    points = cloud.columns(features)
-    points = points[np.isfinite(points).all(axis=1)]
-    if not len(points):
-        raise InputError(f"{path} has no point that is free of NaN and infinite values")
+    points = finite_rows(upright_points(cloud, features, up_axis, target_up_axis), path)
+    return points[:num_point].copy() if farthest_first else thinned(points, num_point)
+
+
+def upright_points(
+    cloud: io.Cloud, features: Sequence[str], up_axis: str, target_up_axis: str | None
+) -> np.ndarray:
+    """Every point of `cloud` as `(N, 3+C)` float64, with xyz and normals turned to `target_up_axis`."""
+    features = feature_names(features)
+    try:
+        points = cloud.columns(features)
+    except InputError as error:
+        missing = [name for name in features if name not in cloud.attributes]
+        raise MissingFeatureError(str(error), missing) from None
     vector_starts = [0]
     if "normal" in features:
         vector_starts.append(cloud.columns(features[: features.index("normal")]).shape[1])
-    points = turn(points, up_axis, target_up_axis or up_axis, vector_starts)
-    return points[:num_point].copy() if farthest_first else thinned(points, num_point)
+    return turn(points, up_axis, target_up_axis or up_axis, vector_starts)
+
+
+def finite_rows(points: np.ndarray, source: object) -> np.ndarray:
+    finite = np.isfinite(points).all(axis=1)
+    if not finite.any():
+        raise InputError(f"{source} has no point that is free of NaN and infinite values")
+    return points if finite.all() else points[finite]
 
 
 def feature_names(features: Iterable[str]) -> tuple[str, ...]:
@@ -85,26 +109,44 @@ def read_shapes(paths: Iterable[str | Path], **options: Any) -> Generator[Outcom
     Yields, in order, each file's points or the `InputError` that it caused. Only a few files are read
     ahead of the caller, so memory does not grow with their number.
     """
-    read = functools.partial(_outcome, options)
-    files = list(paths)
-    workers = min(loky.cpu_count(), len(files) // _FILES_PER_WORKER, _MAX_WORKERS)
+    return read_each(functools.partial(read_shape, **options), list(paths))
+
+
+def read_each(
+    read: Callable[[Source], np.ndarray], sources: Sequence[Source], per_worker: int = SMALL_FILES_PER_WORKER
+) -> Generator[Outcome, None, None]:
+    """`read` of each source, or its `InputError`, in order. A worker has `per_worker` of them in hand."""
+    attempt = functools.partial(_outcome, read)
+    workers = min(loky.cpu_count(), len(sources) // per_worker, _MAX_WORKERS)
     if workers < 2:
-        yield from map(read, files)
+        yield from map(attempt, sources)
     else:
-        yield from _read_in_processes(read, files, workers)
+        yield from _read_in_processes(attempt, sources, workers, per_worker)
 
 
-def _outcome(options: dict[str, Any], path: str | Path) -> Outcome:
+def until_error(outcomes: Generator[Outcome, None, None]) -> Iterator[np.ndarray]:
+    """Stops the workers and raises at the first file that could not be read."""
+    with contextlib.closing(outcomes):
+        for outcome in outcomes:
+            if isinstance(outcome, InputError):
+                raise outcome
+            yield outcome
+
+
+def _outcome(read: Callable[[Source], np.ndarray], source: Source) -> Outcome:
     try:
-        return read_shape(path, **options)
+        return read(source)
     except InputError as error:
         return error
     except OSError as error:
-        return InputError(f"{path} cannot be read: {error.strerror or error}")
+        return InputError(f"{source} cannot be read: {error.strerror or error}")
 
 
 def _read_in_processes(
-    read: Callable[[str | Path], Outcome], paths: Sequence[str | Path], workers: int
+    read: Callable[[Source], Outcome],
+    paths: Sequence[Source],
+    workers: int,
+    per_worker: int = SMALL_FILES_PER_WORKER,
 ) -> Generator[Outcome, None, None]:
     # Loky neither forks, which is unsafe once TensorFlow has threads, nor runs the user's script again.
     done = suspects_end = 0
@@ -113,7 +155,7 @@ def _read_in_processes(
         pending: collections.deque[Future[Outcome]] = collections.deque()
         try:
             while done < len(paths):
-                ahead = 1 if done < suspects_end else _READ_AHEAD_PER_WORKER * workers
+                ahead = 1 if done < suspects_end else per_worker * workers
                 pending.extend(pool.submit(read, path) for path in paths[done + len(pending) : done + ahead])
                 yield pending.popleft().result()
                 done += 1
@@ -125,7 +167,7 @@ def _read_in_processes(
                 )
                 done += 1
             else:
-                suspects_end = done + _READ_AHEAD_PER_WORKER * workers
+                suspects_end = done + per_worker * workers
         finally:
             for future in pending:
                 future.cancel()

@@ -20,12 +20,15 @@ from pointnet2_tf.data.layout import (
     refuse_mixed_splits,
     split_in_name,
 )
+from pointnet2_tf.data.reading import MissingFeatureError
 from pointnet2_tf.errors import InputError
+from pointnet2_tf.io.cloud import is_whole
 
 SUFFIXES = (".h5", ".hdf5")
 MAX_CLOUDS = 10_000_000
 MAX_POINTS = 10_000_000
 _POINTS_PER_READ = 2**19
+_MAX_PART = 2**24  # The cache may hold it as float32.
 
 _SCAN_OBJECT_NN = re.compile(r"(?:training|test)_(objectdataset\w*)\.h5")
 _SCAN_OBJECT_NN_BENCHMARK = "objectdataset_augmentedrot_scale75"  # PB_T50_RS, which most papers report.
@@ -60,9 +63,12 @@ def folder_layout(root: Path, files: Sequence[str]) -> Layout:
 
 
 def read_rows(
-    root: Path, entries: Sequence[Entry], features: Sequence[str], prefix: int | None
+    root: Path, entries: Sequence[Entry], features: Sequence[str], prefix: int | None, parts: bool = False
 ) -> Iterator[np.ndarray]:
-    """Yields each entry's first `prefix` points as `(N, 3)`, or `(N, 6)` with normals, a block at a time."""
+    """Yields each entry's first `prefix` points as `(N, 3)`, or `(N, 6)` with normals, a block at a time.
+
+    With `parts`, each point's `pid` follows as one more column.
+    """
     for file, group in itertools.groupby(entries, lambda entry: entry.file):
         path = root / file
         with _opened(path) as shard:
@@ -72,7 +78,10 @@ def read_rows(
             for row in rows:
                 if start != row - row % step:
                     start = row - row % step
-                    block = _read_block(path, shard, np.s_[start : start + step, :prefix], features)
+                    span = np.s_[start : start + step, :prefix]
+                    block = _read_block(path, shard, span, features)
+                    if parts:
+                        block = np.concatenate([block, _read_parts(path, shard, span)], axis=-1)
                 if not np.isfinite(points := block[row % step]).all():
                     raise InputError(f"{path}: cloud {row} holds a NaN or infinite value")
                 yield points
@@ -228,4 +237,16 @@ def _read_block(
     # Three more columns could as well be colours.
     if data.shape[-1] == 6 and np.mean(abs(np.linalg.norm(data[..., 3:], axis=-1) - 1) < 0.02) > 0.9:
         return data
-    raise InputError(f"{path} has no 'normal': there is no such array, and `data` holds no unit vectors")
+    raise MissingFeatureError(
+        f"{path} has no 'normal': there is no such array, and `data` holds no unit vectors", ["normal"]
+    )
+
+
+def _read_parts(path: Path, shard: h5py.File, block: tuple[slice, slice]) -> np.ndarray:
+    stored, shape = _array(path, shard, "pid"), shard["data"].shape[:2]
+    if stored.shape not in (shape, (*shape, 1)):
+        raise InputError(f"{path}: `pid` must have shape {shape}, a part a point. Received: {stored.shape}")
+    parts = np.atleast_3d(stored[block]).astype(np.float64)
+    if not is_whole(parts) or abs(parts).max() > _MAX_PART:
+        raise InputError(f"{path}: `pid` must hold whole numbers within ±{_MAX_PART:,}")
+    return parts
