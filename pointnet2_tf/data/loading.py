@@ -55,7 +55,7 @@ class Loader:
             "target_up_axis": axes[2] or up_axis,
             "columns": columns or layout.columns,
         }
-        self.entries, self.remarks = train_and_test(layout)
+        self.entries, self.remarks = _train_and_test(layout)
         files = dict.fromkeys(
             file for split in SPLITS for entry in self.entries[split] for file in entry.files
         )
@@ -110,7 +110,7 @@ class Loader:
             up_axis=self.options["target_up_axis"],
             description="; ".join([found, *remarks]),
             made_split=made_split,
-            fingerprint=fingerprint(self.layout.class_names, self.entries, self._contents),
+            fingerprint=_fingerprint(self.layout.class_names, self.entries, self._contents),
         )
 
     def described(self, dataset: Dataset, classes: str, remarks: Sequence[str] = ()) -> Dataset:
@@ -119,7 +119,7 @@ class Loader:
         return dataclasses.replace(dataset, description="; ".join([found, *remarks]))
 
 
-def train_and_test(layout: Layout) -> tuple[dict[str, list[Entry]], list[str]]:
+def _train_and_test(layout: Layout) -> tuple[dict[str, list[Entry]], list[str]]:
     """Folds a validation split into the other two. Training holds out its own, if asked to."""
     train, validation, test = (layout.entries.get(split, []) for split in ("train", "val", "test"))
     remarks = list(layout.remarks)
@@ -128,7 +128,9 @@ def train_and_test(layout: Layout) -> tuple[dict[str, list[Entry]], list[str]]:
     return {"train": train + validation if test else train, "test": test or validation}, remarks
 
 
-def fingerprint(class_names: Sequence[str], entries: dict[str, list[Entry]], contents: dict[str, str]) -> str:
+def _fingerprint(
+    class_names: Sequence[str], entries: dict[str, list[Entry]], contents: dict[str, str]
+) -> str:
     files = [
         sorted({(file, contents[file]) for entry in entries[split] for file in entry.files})
         for split in SPLITS
@@ -151,7 +153,7 @@ def divide_by_group(whole: Clouds, seed: int, groups: Sequence[str], noun: str) 
 
 
 def check_arguments(
-    num_point: int, features: Sequence[str], splits: Sequence[str], *axes: str | None
+    features: Sequence[str], splits: Sequence[str], axes: Iterable[str | None], num_point: int = 1
 ) -> None:
     if num_point < 1:
         raise InputError(f"`num_point` must be positive. Received: num_point={num_point}")

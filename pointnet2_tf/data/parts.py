@@ -50,7 +50,7 @@ def load_parts(
     """
     axes = up_axis, default_up_axis, target_up_axis
     chosen = feature_names(features or ())
-    loading.check_arguments(num_point, chosen, splits, *axes)
+    loading.check_arguments(chosen, splits, axes, num_point)
     path = Path(source).expanduser()
     layout = shapenet.text_layout(path) or shapenet.recognised_shards(
         find_layout(path, classes_optional=True)

@@ -58,7 +58,7 @@ def load_shapes(
     """
     features = feature_names(features)
     axes = up_axis, default_up_axis, target_up_axis
-    loading.check_arguments(num_point, features, splits, *axes)
+    loading.check_arguments(features, splits, axes, num_point)
     if source is None:
         up_axis = up_axis or "z"
         return _load_generated(num_point, features, up_axis, target_up_axis or up_axis, splits)
