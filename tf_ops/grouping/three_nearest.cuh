@@ -21,9 +21,11 @@ struct alignas(16) StagedPoints {
   float xyz[3 * kStagedPoints];
 };
 
-// The last group is filled up with infinitely distant points.
-__device__ inline void Stage(StagedPoints& staged, const float* xyz, int points) {
-  for (int i = threadIdx.x; i < 3 * RoundUp(points, kGroupPoints); i += kThreeNearestThreads) {
+// Fills up with infinitely distant points. The fixed count lets all of a thread's loads overlap.
+__device__ inline void Stage(StagedPoints& staged, const float* __restrict__ xyz, int points) {
+#pragma unroll
+  for (int start = 0; start < 3 * kStagedPoints; start += kThreeNearestThreads) {
+    const int i = start + threadIdx.x;
     staged.xyz[i] = i < 3 * points ? xyz[i] : kInfinity;
   }
 }

@@ -103,7 +103,7 @@ __device__ Candidate BestOfBlock(Candidate own, int turn) {
   const Candidate leader = BestOfWarp(own);
   if (Lane() == 0) leaders[Warp()] = leader;
   __syncthreads();
-  return BestOfWarp(Lane() < int(blockDim.x / kWarpSize) ? leaders[Lane()] : Candidate::None());
+  return BestOfWarp(leaders[min(Lane(), int(blockDim.x / kWarpSize) - 1)]);
 }
 
 // Posts this block's best, and returns that of block t to thread t. A message is one word, so it needs no
