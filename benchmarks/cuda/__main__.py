@@ -25,7 +25,7 @@ TARGET_SPEEDUP = 2
 
 
 def compare(command: Sequence[str | Path], calls: Sequence[Call]) -> list[str]:
-    answers, _ = run(command, calls, timeout=150)
+    answers, _ = run(command, calls)
     pairs = zip(calls, answers, strict=True)
     return [fault for call, answer in pairs if (fault := difference(call, answer.outputs, expected(call)))]
 

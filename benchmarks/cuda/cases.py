@@ -47,7 +47,7 @@ def small_sampling() -> Iterator[Call]:
         yield sample(f"no-points-{dims}d", 3, uniform(2, 0, dims))
         yield sample(f"runs-out-{dims}d", 150, lattice(1, 131, dims, side=3))
         yield sample(f"ragged-{dims}d", 12, *ragged(lattice(6, 200, dims), 130, 7, 0, 1, -4, 999))
-        yield sample(f"not-finite-{dims}d", 12, not_finite(uniform(2, 150, dims)))
+        yield sample(f"not-finite-{dims}d", 45, not_finite(uniform(2, 41, dims)))
     for dims in (1, 8, 13):
         yield sample(f"{dims}d", 10, uniform(1, 600, dims))
     for points in (2048, 2049, 8192, 8193):
@@ -143,4 +143,4 @@ def large_cases() -> Iterator[Call]:
         yield search(f"1x100000-k{k}", k, xyz, xyz[:, :50], radius=radius)
     yield from stencil_cases("16x8192", (16, 1024, 32, 8192))
     # More clouds than a grid has rows, and more values than an int32 can count.
-    yield last_cloud_of_gather(70_000, 32, 1024)
+    yield last_cloud_of_gather(70_000, 256, 128)

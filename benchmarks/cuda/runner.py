@@ -68,7 +68,7 @@ def encode(call: Call) -> bytes:
 
 
 def run(
-    command: Sequence[str | Path], calls: Sequence[Call], timeout: float = 120
+    command: Sequence[str | Path], calls: Sequence[Call], timeout: float = 100
 ) -> tuple[list[Answer], str]:
     """Runs all the calls in one process. Returns their answers and the process's standard error."""
     requests = b"".join(map(encode, calls))

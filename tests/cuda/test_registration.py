@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from tensorflow.python.framework import kernels
 
@@ -11,6 +13,6 @@ def test_a_cuda_build_has_a_gpu_kernel_for_every_op_but_the_fused_mlp():
         if kernel.op.startswith("PointNet2"):
             devices.setdefault(kernel.op, set()).add(kernel.device_type)
     on_gpu = {op for op, types in devices.items() if "GPU" in types}
-    if not on_gpu:
+    if not on_gpu and os.environ.get("POINTNET2_CUDA") != "ON":
         pytest.skip("the library was built without CUDA")
     assert on_gpu == {op for op in devices if not op.startswith("PointNet2PooledMlp")}
