@@ -8,7 +8,18 @@ from types import ModuleType
 
 __version__ = "0.1.0"
 
-_SUBMODULES = ("data", "evaluation", "geometry", "inference", "io", "layers", "models", "ops", "training")
+_SUBMODULES = (
+    "data",
+    "evaluation",
+    "experiments",
+    "geometry",
+    "inference",
+    "io",
+    "layers",
+    "models",
+    "ops",
+    "training",
+)
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -18,3 +18,10 @@ def shared_data():
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("POINTNET2_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(autouse=True)
+def no_downloads(monkeypatch):
+    """A test that downloads points these at its own loopback server."""
+    monkeypatch.setattr("pointnet2_tf.data.download.MIRRORS", ())
+    monkeypatch.setattr("pointnet2_tf.data.digits.URL", "")

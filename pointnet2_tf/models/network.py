@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import keras
 import tensorflow as tf
@@ -148,6 +148,22 @@ class Network(keras.Model):
         for hidden, dropout in zip(self.hidden, self.dropouts, strict=True):
             features = dropout(hidden(features, lengths=lengths, training=training), training=training)
         return self.logits(features)
+
+    def copy(self, **changes: Any) -> Self:
+        """A new network with these weights. If `changes` has `num_classes`, its last layer starts afresh.
+
+        >>> from pointnet2_tf.models import classifier
+        >>> network = classifier("pointnet", 40)
+        >>> network.build((None, None, 3))
+        >>> network.copy(num_classes=5).logits.kernel.shape
+        TensorShape([256, 5])
+        """
+        twin = self.from_config(self.get_config() | changes)
+        twin.build((None, None, self.input_width))
+        for ours, theirs in zip(self.layers, twin.layers, strict=True):
+            if ours is not self.logits or "num_classes" not in changes:
+                theirs.set_weights(ours.get_weights())
+        return twin
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {

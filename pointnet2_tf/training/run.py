@@ -1,0 +1,163 @@
+"""A whole training run: start or continue, train, save, score."""
+
+import contextlib
+import json
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from pointnet2_tf import ops
+from pointnet2_tf.errors import InputError
+from pointnet2_tf.evaluation import plots, score
+from pointnet2_tf.inference import Predictor
+from pointnet2_tf.models import TrainedModel
+from pointnet2_tf.training import distribution
+from pointnet2_tf.training.loop import run_steps
+from pointnet2_tf.training.plan import Plan, make_plan
+from pointnet2_tf.training.run_folder import METRICS_FILE, Progress, RunFolder
+from pointnet2_tf.training.settings import Settings
+from pointnet2_tf.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+# These may change between two parts of a run. The data is compared by content, not by path.
+_FREE_SETTINGS = ("data", "log_dir", "model_path", "num_gpus", "checkpoint_seconds")
+_MOST_REPORTS = 40
+
+
+def train(settings: Settings, strategy: tf.distribute.Strategy | None = None) -> dict[str, Any] | None:
+    """Trains into the run folder, or continues the run that is there, and scores the last weights.
+
+    Returns the content of `metrics.json`, or None on a worker that is not the chief.
+    """
+    strategy = strategy or distribution.strategy_for(settings.num_gpus)
+    chief = distribution.is_chief(strategy)
+    plan = make_plan(settings, strategy.num_replicas_in_sync)
+    folder = RunFolder(plan.settings.log_dir)
+    if metrics := _finished(folder, _config(folder, plan)):
+        log.info("%s is finished already.", folder.path)
+        return metrics if chief else None
+
+    with folder.locked() if chief else contextlib.nullcontext():
+        config = _config(folder, plan)  # Again, now that no other run can change it.
+        values, progress = folder.read_checkpoint() or (None, Progress())
+        if distribution.total(strategy, progress.step) != progress.step * strategy.num_replicas_in_sync:
+            raise InputError(
+                f"The workers see different checkpoints in {folder.path}: they must share that folder"
+            )
+        trainer = Trainer(plan, strategy, progress.step)
+        if values:
+            trainer.restore(values)
+        if not chief:
+            run_steps(plan, trainer, progress, config["schedule_start"], None, lambda row: None)
+            distribution.total(strategy, 0)  # Leaving before the chief has finished would bring it down.
+            return None
+
+        folder.write_config(config)
+        log.info(
+            "%s %s on the %s ops: %d epochs of %d steps of %d, into %s",
+            f"Continuing from step {progress.step:,} of" if progress.step else "Training",
+            plan.settings.model,
+            ops.backend(),
+            plan.settings.max_epoch,
+            plan.steps_per_epoch,
+            plan.settings.batch_size,
+            folder.path,
+        )
+        # Outside the strategy, so that this process can use it alone.
+        model = TrainedModel(trainer.network.copy(), plan.metadata)
+        run_steps(
+            plan,
+            trainer,
+            progress,
+            config["schedule_start"],
+            folder,
+            _epoch_reporter(plan, trainer, model, folder),
+        )
+        model.network.set_weights(trainer.network.get_weights())
+        metrics = _finish(plan, model, progress, folder)
+        distribution.total(strategy, 0)
+        return metrics
+
+
+def _config(folder: RunFolder, plan: Plan) -> dict[str, Any]:
+    """The configuration to run under. Refuses a folder that holds another run."""
+    config = json.loads(json.dumps(plan.config()))
+    stored = folder.config()
+    if stored is None:
+        folder.refuse_strangers()
+        return config | {"schedule_start": 0}
+
+    before, now = stored["settings"], config["settings"]
+    # A finished run may be given more epochs, over which the cosine schedule runs afresh.
+    extended = now["max_epoch"] > before["max_epoch"] and _steps_scored(folder) == stored["steps"]
+    differences = [
+        f"--{name} {before[name]}, not {value}"
+        for name, value in now.items()
+        if name not in _FREE_SETTINGS
+        and before.get(name, value) != value
+        and not (name == "max_epoch" and extended)
+    ]
+    differences += [
+        f"other {name}" for name, value in config["inputs"].items() if stored["inputs"][name] != value
+    ]
+    if differences:
+        raise InputError(f"{folder.path} holds a run with {'; '.join(differences)}. Choose another --log_dir")
+    return config | {"schedule_start": stored["steps"] if extended else stored["schedule_start"]}
+
+
+def _steps_scored(folder: RunFolder) -> int | None:
+    return (folder.read_json(METRICS_FILE) or {}).get("steps")
+
+
+def _finished(folder: RunFolder, config: dict[str, Any]) -> dict[str, Any] | None:
+    return folder.read_json(METRICS_FILE) if _steps_scored(folder) == config["steps"] else None
+
+
+def _epoch_reporter(
+    plan: Plan, trainer: Trainer, model: TrainedModel, folder: RunFolder
+) -> Callable[[dict[str, float]], None]:
+    writer = tf.summary.create_file_writer(str(folder.path / "tensorboard"))
+    predictor = Predictor(model) if len(plan.validation) else None
+    epochs = plan.settings.max_epoch or 0
+    # A small data set has hundreds of short epochs.
+    every = -(-epochs // _MOST_REPORTS) if plan.steps_per_epoch < 100 else 1
+
+    def report(row: dict[str, float]) -> None:
+        epoch = int(row["epoch"])
+        if epoch % every == 0 or epoch == epochs:
+            if predictor:
+                model.network.set_weights(trainer.network.get_weights())
+                scores = score(predictor, plan.validation)
+                row |= {
+                    f"validation_{name}": scores[name] for name in ("accuracy", "mean_iou") if name in scores
+                }
+            shares = (
+                f"{name.replace('_', ' ')} {row[name]:.1%}"
+                for name in row
+                if name.endswith(("accuracy", "iou"))
+            )
+            log.info("Epoch %d/%d: loss %.3f, %s", epoch, epochs, row["loss"], ", ".join(shares))
+        with writer.as_default(epoch):
+            for name in row.keys() - {"epoch"}:
+                tf.summary.scalar(name, row[name])
+        writer.flush()
+
+    return report
+
+
+def _finish(plan: Plan, model: TrainedModel, progress: Progress, folder: RunFolder) -> dict[str, Any]:
+    folder.write_model(model)
+    folder.write_history(progress.history)
+    plots.learning_curves(progress.history, folder.path / "learning_curves.png")
+    metrics: dict[str, Any] = {"steps": progress.step}
+    if len(plan.dataset.test):
+        metrics |= score(Predictor(model, plan.settings.num_votes), plan.dataset.test)
+        plots.confusion_matrix(
+            metrics["confusion_matrix"], model.class_names, folder.path / "confusion_matrix.png"
+        )
+    folder.write_json(METRICS_FILE, metrics)  # Last, because it marks the run as finished.
+    log.info("The model is in %s", folder.path)
+    return metrics
