@@ -12,6 +12,14 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 include(cmake/TensorFlow.cmake)
 
+option(POINTNET2_SANITIZE "Build with AddressSanitizer and UBSan, for tests/ops/fuzz.py" OFF)
+if(POINTNET2_SANITIZE)
+  # Not vptr: it needs type information that TensorFlow's library does not export.
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${sanitizers};-Og;-g1>")
+  add_link_options(${sanitizers})
+endif()
+
 # The algorithms: Highway, but no TensorFlow.
 add_library(cpu_kernels OBJECT
   tf_ops/common/kd_tree.cc
@@ -42,6 +50,10 @@ add_library(ops MODULE
   tf_ops/set_abstraction/pooled_mlp_op.cc)
 target_link_libraries(ops PRIVATE cpu_kernels TensorFlow::framework)
 target_compile_options(ops PRIVATE -Wall)
+if(POINTNET2_SANITIZE)
+  # Abseil does not compile with GCC's null checks, and must keep the layout that TensorFlow was built with.
+  target_compile_options(ops PRIVATE -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute -DNDEBUG_SANITIZER)
+endif()
 # Parsing TensorFlow's headers is most of the build, so do it once.
 set_target_properties(ops PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 # Python looks the library up by its TensorFlow's minor version, so it never loads one built for another.

@@ -44,13 +44,10 @@ class DistanceTo {
     for (int axis = 0; axis < kDims; ++axis) held_[axis] = hn::Set(kFloats, query[axis * query_stride]);
   }
 
-  HWY_INLINE Floats Query(int axis) const {
-    return kDims ? held_[axis] : hn::Set(kFloats, query_[axis * query_stride_]);
-  }
-
   HWY_INLINE Floats From(int64_t first_point) const {
     return SumOfSquares<kDims>(dims_, [&](int axis) HWY_ATTR {
-      return hn::Sub(hn::LoadU(kFloats, axes_ + axis * stride_ + first_point), Query(axis));
+      const Floats query = kDims ? held_[axis] : hn::Set(kFloats, query_[axis * query_stride_]);
+      return hn::Sub(hn::LoadU(kFloats, axes_ + axis * stride_ + first_point), query);
     });
   }
 

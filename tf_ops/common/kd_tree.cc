@@ -3,7 +3,6 @@
 #include <array>
 #include <cmath>
 #include <numeric>
-#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tf_ops/common/kd_tree.cc"
@@ -18,8 +17,10 @@ using Node = KdTree::Node;
 // Grows a subtree on one thread, and hands large halves to builders of their own.
 class Builder {
  public:
-  Builder(const Cpu& cpu, KdTree& tree, int32_t leaf_size)
-      : cpu_(cpu), tree_(tree), arena_(tree.NewArena()), leaf_size_(leaf_size) {}
+  // `spill` is scratch laid out like the tree's axes, with one more for indices, from this builder's first
+  // point.
+  Builder(const Cpu& cpu, KdTree& tree, int32_t leaf_size, float* spill)
+      : cpu_(cpu), tree_(tree), arena_(tree.NewArena()), leaf_size_(leaf_size), spill_(spill) {}
 
   void Grow(Node& node, int32_t begin, int32_t end, int depth) {
     node = {nullptr, Measure(begin, end), begin, end, tree_.index[begin]};
@@ -33,9 +34,9 @@ class Builder {
         Grow(children[side ^ swapped], cuts[side], cuts[side + 1], depth + 1);
       return;
     }
-    spill_ = Buffer<float>();
     cpu_.ParallelFor(2, [&](int64_t side) HWY_ATTR {
-      Builder(cpu_, tree_, leaf_size_).Grow(children[side ^ swapped], cuts[side], cuts[side + 1], depth + 1);
+      Builder(cpu_, tree_, leaf_size_, spill_ + (cuts[side] - begin))
+          .Grow(children[side ^ swapped], cuts[side], cuts[side + 1], depth + 1);
     });
   }
 
@@ -94,10 +95,8 @@ class Builder {
   template <int kDims>
   int32_t Partition(int32_t begin, int32_t size, int split_axis, float pivot) {
     const int dims = kDims ? kDims : tree_.points.dims;
-    const int64_t stride = tree_.points.stride, spill_stride = size + kLanes;
-    // A builder's first node is its largest.
-    if (std::exchange(fresh_, false)) spill_ = Buffer<float>((dims + 1) * spill_stride);
-    float *axes = tree_.points.Axis(0) + begin, *spill = spill_.data();
+    const int64_t stride = tree_.points.stride;
+    float *axes = tree_.points.Axis(0) + begin, *spill = spill_;
     int32_t* index = tree_.index.data() + begin;
     int32_t kept = 0, spilled = 0;
     // What lies past the node may be another thread's, so a partial vector touches only its own lanes.
@@ -108,12 +107,12 @@ class Builder {
       for (int axis = 0; axis < dims; ++axis) {
         const Floats values = hn::LoadN(kFloats, axes + axis * stride + i, count);
         hn::StoreN(hn::Compress(values, below), kFloats, axes + axis * stride + kept, count);
-        hn::StoreU(hn::Compress(values, above), kFloats, spill + axis * spill_stride + spilled);
+        hn::StoreN(hn::Compress(values, above), kFloats, spill + axis * stride + spilled, count);
       }
       const Ints rows = hn::LoadN(kInts, index + i, count);
       hn::StoreN(hn::Compress(rows, hn::RebindMask(kInts, below)), kInts, index + kept, count);
-      hn::StoreU(hn::Compress(hn::BitCast(kFloats, rows), above), kFloats,
-                 spill + dims * spill_stride + spilled);
+      hn::StoreN(hn::Compress(hn::BitCast(kFloats, rows), above), kFloats, spill + dims * stride + spilled,
+                 count);
       kept += hn::CountTrue(kFloats, below);
       spilled = i + count - kept;
     };
@@ -121,9 +120,9 @@ class Builder {
     for (int32_t i = 0; i < tail; i += kLanes) move(i, kLanes);
     move(tail, size - tail);
     for (int axis = 0; axis < dims; ++axis) {
-      std::copy_n(spill + axis * spill_stride, spilled, axes + axis * stride + kept);
+      std::copy_n(spill + axis * stride, spilled, axes + axis * stride + kept);
     }
-    hwy::CopyBytes(spill + dims * spill_stride, index + kept, spilled * sizeof(int32_t));
+    hwy::CopyBytes(spill + dims * stride, index + kept, spilled * sizeof(int32_t));
     return begin + kept;
   }
 
@@ -131,12 +130,13 @@ class Builder {
   KdTree& tree_;
   std::pmr::memory_resource& arena_;
   const int32_t leaf_size_;
-  Buffer<float> spill_;
-  bool fresh_ = true;
+  float* const spill_;
 };
 
 void GrowTree(const Cpu& cpu, KdTree& tree, int32_t leaf_size) {
-  Builder(cpu, tree, leaf_size).Grow(tree.root, 0, tree.points.length, 0);
+  const PlanarCloud& points = tree.points;
+  const Buffer<float> spill(points.length > leaf_size ? (points.dims + 1) * points.stride : 0);
+  Builder(cpu, tree, leaf_size, spill.data()).Grow(tree.root, 0, points.length, 0);
 }
 
 bool AreFinite(const float* values, int64_t count) {

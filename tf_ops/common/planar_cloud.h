@@ -9,8 +9,9 @@
 namespace pointnet2 {
 
 struct PlanarCloud {
-  // Leaves the points unset. The padding is NaN, which fails every comparison of distances.
-  PlanarCloud(int32_t dims, int32_t length)
+  // Of the rows of `xyz` (N,D) that `rows` lists, or else of the first `length`. The padding is NaN, which
+  // fails every comparison of distances.
+  PlanarCloud(const float* xyz, int32_t dims, int32_t length, const int32_t* rows = nullptr)
       : dims(dims),
         length(length),
         padded(RoundUp(length, 2 * kMaxLanes)),
@@ -19,11 +20,6 @@ struct PlanarCloud {
     for (int axis = 0; axis < dims; ++axis) {
       std::fill(Axis(axis) + length, Axis(axis) + stride, std::numeric_limits<float>::quiet_NaN());
     }
-  }
-
-  // Of the rows of `xyz` (N,D) that `rows` lists, or else of the first `length`.
-  PlanarCloud(const float* xyz, int32_t dims, int32_t length, const int32_t* rows = nullptr)
-      : PlanarCloud(dims, length) {
     constexpr int64_t kRowsInCache = 1024;
     for (int64_t begin = 0; begin < length; begin += kRowsInCache) {
       const int64_t end = std::min<int64_t>(begin + kRowsInCache, length);

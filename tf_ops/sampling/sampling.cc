@@ -48,6 +48,14 @@ struct Leaders {
 
 HWY_INLINE Leaders NoLeaders() { return {hn::Set(kFloats, kNoPoint), hn::Zero(kInts)}; }
 
+// Lowers stored distances to those of a new sample, and returns them. The NaN of padding changes nothing.
+HWY_INLINE Floats Lower(float* nearest, Floats distances) {
+  const Floats before = hn::Load(kFloats, nearest);
+  const Floats after = hn::IfThenElse(hn::Lt(distances, before), distances, before);
+  hn::Store(after, kFloats, nearest);
+  return after;
+}
+
 // Measures every point against every sample.
 template <int kDims>
 class FlatSampler {
@@ -67,10 +75,7 @@ class FlatSampler {
     for (int64_t pair = 0, padded = cloud_.padded; pair < padded; pair += 2 * kLanes) {
       for (int half = 0; half < 2; ++half) {
         const int64_t i = pair + half * kLanes;
-        const Floats before = hn::Load(kFloats, nearest + i), now = distance.From(i);
-        const Floats after = hn::IfThenElse(hn::Lt(now, before), now, before);  // never the padding's NaN
-        hn::Store(after, kFloats, nearest + i);
-        leaders[half].Consider(after, index);
+        leaders[half].Consider(Lower(nearest + i, distance.From(i)), index);
         index = hn::Add(index, hn::Set(kInts, kLanes));
       }
     }
@@ -83,123 +88,134 @@ class FlatSampler {
   Buffer<float> nearest_;
 };
 
-// Skips each bucket whose box is no nearer to the new sample than its farthest point is to an earlier one.
+// Skips each bucket whose box is farther from the new sample than its Candidate is from an earlier one.
 // The lowest buckets are a tree's leaves. Each level above joins kFanOut, which vectors test together.
+//
+// Successive samples are far apart, so on a large cloud the time goes on cache misses. Hence whatever is read
+// together lies together.
 template <int kDims>
 class BucketSampler {
  public:
-  BucketSampler(const Cpu& cpu, const float* xyz, int32_t dims, int32_t length)
-      : tree_(cpu, xyz, dims, RowRange(0, length), kLeafSize) {
-    int64_t slots = 0;
-    ListLeaves(tree_.root, slots);
-    nearest_ = Buffer<float>(slots, kNoPoint);
-    levels_.emplace_back(dims, leaves_.size());
-    for (size_t i = 0; i < leaves_.size(); ++i) {
-      const Leaf& leaf = leaves_[i];
-      std::fill_n(&nearest_[leaf.slot], leaf.end - leaf.begin, kInfinity);
-      for (int axis = 0; axis < dims; ++axis) {
-        levels_[0].Cover(i, axis, leaf.box[2 * axis], leaf.box[2 * axis + 1]);
-      }
-    }
-    while (levels_.back().low.length > kFanOut) {
-      const Level& below = levels_.back();
-      Level level(dims, CeilDiv(below.low.length, kFanOut));
-      for (int axis = 0; axis < dims; ++axis) {
-        for (int32_t i = 0; i < below.low.length; ++i) {
-          level.Cover(i / kFanOut, axis, below.low.Axis(axis)[i], below.high.Axis(axis)[i]);
-        }
-      }
-      levels_.push_back(std::move(level));
+  BucketSampler(const Cpu& cpu, const float* xyz, int32_t dims, int32_t length) : xyz_(xyz), dims_(dims) {
+    const KdTree tree(cpu, xyz, dims, RowRange(0, length), kLeafSize);
+    std::vector<const KdTree::Node*> leaves;
+    ListLeaves(tree.root, leaves);
+    starts_.push_back(0);
+    for (const auto* leaf : leaves)
+      starts_.push_back(starts_.back() + CeilDiv(leaf->end - leaf->begin, kLanes));
+    blocks_ = Buffer<float>(starts_.back() * BlockSize());
+    cpu.ParallelForRanges(1, leaves.size(), 1024, [&](int64_t, int64_t begin, int64_t end) HWY_ATTR {
+      for (int64_t i = begin; i < end; ++i) CopyLeaf(tree, *leaves[i], Block(starts_[i]));
+    });
+    for (int64_t span = 1; levels_.empty() || span < int64_t(leaves.size()); span *= kFanOut) {
+      Group* groups = levels_.emplace_back(CeilDiv(leaves.size(), span * kFanOut)).data();
+      for (size_t i = 0; i < leaves.size(); ++i)
+        groups[i / span / kFanOut].Cover(i / span % kFanOut, leaves[i]->box, dims);
     }
   }
 
-  Candidate Add(const float* sample) {
-    return UpdateBuckets(DistanceTo<kDims>(tree_.points, sample), levels_.size() - 1, 0);
-  }
+  Candidate Add(const float* sample) { return UpdateGroup(sample, levels_.size() - 1, 0); }
 
  private:
   static constexpr int32_t kLeafSize = 192;
-  static constexpr int kFanOut = 2 * kMaxLanes;
+  static constexpr int kFanOut = 32;
 
-  struct Leaf {
-    const float* box;
-    int32_t begin;
-    int32_t end;
-    int64_t slot;  // in `nearest_`, where each leaf is padded to whole vectors
+  // kFanOut buckets: their boxes, and the Candidate of each.
+  struct alignas(64) Group {
+    Group() {
+      std::fill_n(distance, kFanOut, kNoPoint);
+      for (auto& box : boxes) {
+        std::fill_n(box.low, kFanOut, kInfinity);
+        std::fill_n(box.high, kFanOut, -kInfinity);
+      }
+    }
+
+    void Cover(int bucket, const float* box, int dims) {
+      distance[bucket] = kInfinity;
+      for (int axis = 0; axis < dims; ++axis) {
+        boxes[axis].low[bucket] = std::min(boxes[axis].low[bucket], box[2 * axis]);
+        boxes[axis].high[bucket] = std::max(boxes[axis].high[bucket], box[2 * axis + 1]);
+      }
+    }
+
+    struct {
+      float low[kFanOut], high[kFanOut];
+    } boxes[kDims ? kDims : kMaxTreeDims];
+    float distance[kFanOut];
+    int32_t index[kFanOut] = {};
   };
 
-  struct Level {
-    Level(int32_t dims, int32_t size)
-        : low(dims, size), high(dims, size), distance(low.padded, kNoPoint), index(low.padded, 0) {
-      std::fill_n(distance.data(), size, kInfinity);
-      std::fill_n(low.axes.data(), low.stride * dims, kInfinity);
-      std::fill_n(high.axes.data(), high.stride * dims, -kInfinity);
-    }
+  int Dims() const { return kDims ? kDims : dims_; }
+  // A block is a vector of points: their distances to the nearest sample, their indices, then each axis.
+  int64_t BlockSize() const { return (2 + Dims()) * kLanes; }
+  float* Block(int64_t block) const { return &blocks_[block * BlockSize()]; }
 
-    void Cover(int32_t bucket, int axis, float from, float to) {
-      low.Axis(axis)[bucket] = std::min(low.Axis(axis)[bucket], from);
-      high.Axis(axis)[bucket] = std::max(high.Axis(axis)[bucket], to);
-    }
-
-    PlanarCloud low, high;
-    // Each bucket's Candidate.
-    Buffer<float> distance;
-    Buffer<int32_t> index;
-  };
-
-  void ListLeaves(const KdTree::Node& node, int64_t& slots) {
-    if (node.children) {
-      for (int side = 0; side < 2; ++side) ListLeaves(node.children[side], slots);
-      return;
-    }
-    leaves_.push_back({node.box, node.begin, node.end, slots});
-    slots += RoundUp(node.end - node.begin, kLanes);
+  static void ListLeaves(const KdTree::Node& node, std::vector<const KdTree::Node*>& leaves) {
+    if (node.children == nullptr) return leaves.push_back(&node);
+    for (int side = 0; side < 2; ++side) ListLeaves(node.children[side], leaves);
   }
 
-  Candidate UpdateBuckets(const DistanceTo<kDims>& sample, int height, int32_t first) {
-    const Level& level = levels_[height];
-    uint64_t stale = 0;
-    for (int32_t i = first; i < first + kFanOut; i += kLanes) {
-      const Floats bound = SumOfSquares<kDims>(level.low.dims, [&](int axis) HWY_ATTR {
-        return Gap(sample.Query(axis), hn::Load(kFloats, level.low.Axis(axis) + i),
-                   hn::Load(kFloats, level.high.Axis(axis) + i));
+  void CopyLeaf(const KdTree& tree, const KdTree::Node& leaf, float* block) const {
+    for (int32_t i = leaf.begin; i < leaf.end; i += kLanes, block += BlockSize()) {
+      const auto present = hn::FirstN(kFloats, std::min(leaf.end - i, kLanes));
+      hn::Store(hn::IfThenElse(present, hn::Set(kFloats, kInfinity), hn::Set(kFloats, kNoPoint)), kFloats,
+                block);
+      hn::Store(hn::BitCast(kFloats, hn::LoadU(kInts, &tree.index[i])), kFloats, block + kLanes);
+      for (int axis = 0; axis < Dims(); ++axis) {
+        hn::Store(hn::LoadU(kFloats, tree.points.Axis(axis) + i), kFloats, block + (2 + axis) * kLanes);
+      }
+    }
+  }
+
+  // A bit for each bucket of a group that the sample may bring closer.
+  HWY_INLINE uint64_t Reached(const float* sample, const Group& group) const {
+    uint64_t bits = 0;
+    for (int i = 0; i < kFanOut; i += kLanes) {
+      const Floats bound = SumOfSquares<kDims>(dims_, [&](int axis) HWY_ATTR {
+        return Gap(hn::Set(kFloats, sample[axis]), hn::Load(kFloats, group.boxes[axis].low + i),
+                   hn::Load(kFloats, group.boxes[axis].high + i));
       });
-      // A bucket still at infinity may never have found its candidate, however far away it is.
-      const Floats farthest = hn::Load(kFloats, &level.distance[i]);
-      const auto reached = hn::Or(hn::Lt(bound, farthest), hn::Eq(farthest, hn::Set(kFloats, kInfinity)));
-      stale |= hn::BitsFromMask(kFloats, reached) << (i - first);
+      // Equality counts, so that the first sample reaches every bucket even if its distance overflows.
+      bits |= hn::BitsFromMask(kFloats, hn::Le(bound, hn::Load(kFloats, group.distance + i))) << i;
     }
-    for (; stale != 0; stale &= stale - 1) {
-      const int32_t i = first + hwy::Num0BitsBelowLS1Bit_Nonzero64(stale);
+    return bits;
+  }
+
+  Candidate UpdateGroup(const float* sample, int height, int32_t number) {
+    Group& group = levels_[height][number];
+    for (uint64_t bits = Reached(sample, group); bits != 0; bits &= bits - 1) {
+      const int32_t slot = hwy::Num0BitsBelowLS1Bit_Nonzero64(bits), bucket = number * kFanOut + slot;
       const Candidate best =
-          height ? UpdateBuckets(sample, height - 1, i * kFanOut) : Update(sample, leaves_[i]);
-      level.distance[i] = best.distance;
-      level.index[i] = best.index;
+          height > 0 ? UpdateGroup(sample, height - 1, bucket) : UpdateLeaf(sample, bucket);
+      group.distance[slot] = best.distance;
+      group.index[slot] = best.index;
     }
-    Leaders leaders = {hn::Load(kFloats, &level.distance[first]), hn::Load(kInts, &level.index[first])};
-    for (int32_t i = first + kLanes; i < first + kFanOut; i += kLanes) {
-      leaders.Merge(hn::Load(kFloats, &level.distance[i]), hn::Load(kInts, &level.index[i]));
+    Leaders leaders = {hn::Load(kFloats, group.distance), hn::Load(kInts, group.index)};
+    for (int i = kLanes; i < kFanOut; i += kLanes) {
+      leaders.Merge(hn::Load(kFloats, group.distance + i), hn::Load(kInts, group.index + i));
     }
-    return leaders.Best();
+    const Candidate best = leaders.Best();
+    __builtin_prefetch(xyz_ + int64_t{best.index} * Dims());  // it may well be a sample soon
+    return best;
   }
 
-  HWY_INLINE Candidate Update(const DistanceTo<kDims> sample, const Leaf leaf) {
-    float* HWY_RESTRICT nearest = &nearest_[leaf.slot];
-    const int32_t* index = tree_.index.data();
+  HWY_INLINE Candidate UpdateLeaf(const float* HWY_RESTRICT sample, int32_t leaf) {
     Leaders leaders = NoLeaders();
-    for (int32_t i = leaf.begin; i < leaf.end; i += kLanes, nearest += kLanes) {
-      const Floats before = hn::Load(kFloats, nearest), now = sample.From(i);
-      const Floats after = hn::IfThenElse(hn::Lt(now, before), now, before);
-      hn::Store(after, kFloats, nearest);
-      leaders.Consider(after, hn::LoadU(kInts, index + i));
+    for (float *block = Block(starts_[leaf]), *end = Block(starts_[leaf + 1]); block < end;
+         block += BlockSize()) {
+      const Floats distance = SumOfSquares<kDims>(dims_, [&](int axis) HWY_ATTR {
+        return hn::Sub(hn::Load(kFloats, block + (2 + axis) * kLanes), hn::Set(kFloats, sample[axis]));
+      });
+      leaders.Consider(Lower(block, distance), hn::BitCast(kInts, hn::Load(kFloats, block + kLanes)));
     }
     return leaders.Best();
   }
 
-  KdTree tree_;
-  std::vector<Leaf> leaves_;
-  std::vector<Level> levels_;
-  Buffer<float> nearest_;
+  const float* xyz_;
+  const int32_t dims_;
+  Buffer<float> blocks_;
+  std::vector<int32_t> starts_;  // each leaf's first block, then the number of blocks
+  std::vector<std::vector<Group>> levels_;
 };
 
 // Stops early once every point lies on a sample. Returns how many it took.
@@ -216,6 +232,7 @@ int32_t Sample(Sampler sampler, const float* xyz, int64_t dims, int32_t samples,
 template <int kDims>
 int32_t SampleWithBestMethod(const Cpu& cpu, const float* xyz, int32_t dims, int32_t length, int32_t samples,
                              int32_t* idx) {
+  // Below these sizes, building the buckets costs more than they save.
   if (length > 2048 && samples > 64 && dims <= kMaxTreeDims) {
     return Sample(BucketSampler<kDims>(cpu, xyz, dims, length), xyz, dims, samples, idx);
   }
