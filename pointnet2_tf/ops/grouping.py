@@ -24,6 +24,7 @@ def query_ball_point(
     ([[[1, 2, 1]]], [[2]])
     """
     radius, nsample = arguments.positive("radius", radius), arguments.count("nsample", nsample)
+    radius = min(max(radius, 1e-30), 1e30)  # Fits float32, and its square is 0 or infinite either way.
     xyz, new_xyz, lengths = _search_arguments("xyz", xyz, "new_xyz", new_xyz, lengths)
     if native := native_ops():
         idx, count = native.point_net2_query_ball_point(
@@ -56,11 +57,10 @@ def three_nn(xyz1: Any, xyz2: Any, lengths: Any = None) -> tuple[tf.Tensor, tf.T
 def _nearest(
     k: int, xyz: tf.Tensor, queries: tf.Tensor, lengths: tf.Tensor | None
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    xyz, queries = tf.stop_gradient(xyz), tf.stop_gradient(queries)
     if native := native_ops():
         idx, distances = native.point_net2_knn_point(xyz, queries, arguments.listed(lengths), k)
         return distances, idx
-    return portable_grouping.knn_point(k, xyz, queries, lengths)
+    return portable_grouping.knn_point(k, *map(tf.stop_gradient, (xyz, queries)), lengths)
 
 
 def _search_arguments(

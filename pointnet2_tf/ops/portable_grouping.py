@@ -17,7 +17,8 @@ Pair = tuple[tf.Tensor, tf.Tensor]
 def query_ball_point(
     radius: float, nsample: int, xyz: tf.Tensor, new_xyz: tf.Tensor, lengths: tf.Tensor | None
 ) -> Pair:
-    limit = np.float32(radius) * np.float32(radius)
+    with np.errstate(over="ignore"):
+        limit = np.float32(radius) * np.float32(radius)
 
     def search(distances: tf.Tensor) -> Pair:
         rows, points = tf.unstack(tf.shape(distances, tf.int64))
