@@ -44,9 +44,7 @@ class BackwardPass {
     return Chunks(table_.size(), std::max<int64_t>(2 * kBlockRows, layer.inputs), 64);
   }
 
-  Rows RowsOfDz(const Block& block, int32_t width) const {
-    return dz_.Corner(dz_.count, width).Slice(block.first, block.size);
-  }
+  Rows RowsOfDz(const Block& block, int32_t width) const { return block.In(dz_.Corner(dz_.count, width)); }
 
   // Turns a layer's sums into the gradients of gamma and beta, and makes it the current layer.
   void FinishNorm(size_t i, const ChannelSums& sums) {
@@ -159,8 +157,8 @@ class BackwardPass {
       return [&, chunk, weighted = Matrix(kBlockRows, inputs)](const Block& block, Rows x, Rows dx) {
         math_.Weigh(x, block.weights, weighted, x_sums[chunk].data);
         math_.Multiply({block.weights, 1}, u_kernel_t, {}, dx);
-        math_.MultiplyActivations(weighted, square, dx, dx);
-        AddUpperTriangle(x, weighted.Slice(0, block.size), grams[chunk]);
+        math_.MultiplySparse(weighted, square, dx, dx, false, layout_.Upcoming(tape_, i - 1, block));
+        AddUpperTriangle(x, weighted.Slice(0, block.size), grams[chunk], block.In(dz_));
         for (const Block::Run& run : block.runs) {
           math_.PoolGrad(group_dz[run.group], scale, tape_.slots + run.group * group_dz.width, run.first_slot,
                          x.Slice(run.first_row, run.rows), kernel_t, dx.Slice(run.first_row, run.rows),
@@ -180,11 +178,12 @@ class BackwardPass {
   }
 
   // Adds aᵀ b to the upper triangle of `sum`, and to a little of the rest.
-  void AddUpperTriangle(Rows a, Rows b, Rows sum) const {
+  void AddUpperTriangle(Rows a, Rows b, Rows sum, Rows upcoming) const {
     constexpr int64_t kBand = 3 * kMaxLanes;
     for (int64_t first = 0; first < sum.count; first += kBand) {
       const Rows band = sum.Slice(first, std::min(kBand, sum.count - first)).From(first);
-      math_.Multiply(Factor(a).Transposed().From(first), b.From(first), band, band);
+      math_.Multiply(Factor(a).Transposed().From(first), b.From(first), band, band, false,
+                     first ? Rows{} : upcoming);
     }
   }
 
@@ -197,11 +196,11 @@ class BackwardPass {
     Pass(i, chunks, [&](int64_t chunk) {
       kernel_grads[chunk] = Matrix::Zeros(layer.inputs, layer.width);
       return [&, chunk, dy = Matrix(kBlockRows, layer.width)](const Block& block, Rows x, Rows dx) {
-        const Rows y = layout_.Output(tape_, i).Slice(block.first, block.size);
+        const Rows y = block.In(layout_.Output(tape_, i)), kernel_grad = kernel_grads[chunk];
         math_.BatchNormGrad(RowsOfDz(block, layer.width), y, block.weights, current_norm_, dy);
-        math_.Multiply(Factor(x).Transposed(), dy.Slice(0, block.size), kernel_grads[chunk],
-                       kernel_grads[chunk]);
-        math_.Multiply(dy, kernel_t, {}, dx);
+        math_.MultiplySparse(Factor(x).Transposed(), dy.Slice(0, block.size), kernel_grad, kernel_grad, false,
+                             layout_.Upcoming(tape_, i, block));
+        math_.Multiply(dy, kernel_t, {}, dx, false, block.NextIn(dz_));
       };
     });
     CopyOut(Sum(cpu_, kernel_grads), layer.width, gradients_.layers[i].kernel);
@@ -231,7 +230,8 @@ class BackwardPass {
           const Rows rows = dy.Slice(0, block.size);
           math_.BatchNormGrad(RowsOfDz(block, width), first_.Apply(block, recomputed), block.weights,
                               current_norm_, rows);
-          math_.Multiply(Factor(block.offsets.data(), dims).Transposed(), rows, offset_grad, offset_grad);
+          math_.Multiply(Factor(block.offsets.data(), dims).Transposed(), rows, offset_grad, offset_grad,
+                         false, block.NextIn(dz_));
           if (channels) math_.AddRows(rows, point_dy, block.points, base);
           if (!gradients_.xyz) return;
           math_.Multiply(rows, offset_kernel_t, {}, dx.Corner(block.size, dims));

@@ -122,7 +122,7 @@ void Infer(const Cpu& cpu, const PooledMlp& mlp, float* pooled) {
       Rows x = first.Apply(block, scratch(0), depth > 1);
       for (size_t i = 1; i < depth; ++i) {
         const Rows y = scratch(i).Corner(block.size, mlp.layers[i].width);
-        RowMath::Get().MultiplyActivations(x, kernels[i], norms[i].shift.data(), y, i + 1 < depth);
+        RowMath::Get().MultiplySparse(x, kernels[i], norms[i].shift.data(), y, i + 1 < depth);
         x = y;
       }
       maxima.Add(chunk, block, x);
@@ -155,13 +155,14 @@ void Forward(const Cpu& cpu, const PooledMlp& mlp, const std::vector<Statistics>
     cpu.ParallelFor(chunks.count, [&](int64_t chunk) {
       const Matrix input(kBlockRows, i ? layer.inputs : 0), output(kBlockRows, layer.width);
       table.ForEachBlock(chunks, chunk, [&](const Block& block) {
-        const Rows y = TapeLayout::Stores(mlp, i) ? layout.Output(tape, i).Slice(block.first, block.size)
-                                                  : output.Slice(0, block.size);
+        const Rows y =
+            TapeLayout::Stores(mlp, i) ? block.In(layout.Output(tape, i)) : output.Slice(0, block.size);
         if (i == 0) {
           first.Apply(block, output);
         } else {
           norm->Activate(Recall(first, layout, tape, i - 1, block, input), input);
-          math.MultiplyActivations(input, kernel, {}, y);
+          const size_t taped = TapeLayout::Stores(mlp, i - 1) ? i - 1 : i;
+          math.MultiplySparse(input, kernel, {}, y, false, layout.Upcoming(tape, taped, block));
         }
         if (!batch.empty()) math.AddMoments(y, block.weights, sums.Of(chunk));
         if (i + 1 == mlp.layers.size()) maxima.Add(chunk, block, y);

@@ -1,112 +1,14 @@
 #include "tf_ops/set_abstraction/row_math.h"
 
 #include <limits>
-#include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tf_ops/set_abstraction/row_math.cc"
 #include "hwy/foreach_target.h"
-#include "tf_ops/common/vectors-inl.h"
-
-// Arrays of vectors stay in registers only if every loop over them is unrolled.
-#define PN2_UNROLLED(i, count) _Pragma("GCC unroll 8") for (int i = 0; i < count; ++i)
+#include "tf_ops/set_abstraction/products-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pointnet2::HWY_NAMESPACE {
-
-// With kTileRows, this fills 32 or 16 registers.
-constexpr int kStripVectors = kLanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
-
-HWY_INLINE Floats Load(const float* row, int64_t vector) { return hn::LoadU(kFloats, row + vector * kLanes); }
-HWY_INLINE void Store(Floats value, float* row, int64_t vector) {
-  hn::StoreU(value, kFloats, row + vector * kLanes);
-}
-HWY_INLINE Floats Splat(float value) { return hn::Set(kFloats, value); }
-// In this order of operands x86 keeps a NaN.
-HWY_INLINE Floats Relu(Floats value) { return hn::Max(hn::Zero(kFloats), value); }
-
-// Calls visit(first column, number of vectors as a constant) for strips that cover `width` columns.
-template <int kVectors = kStripVectors, typename Visit>
-HWY_INLINE void ForEachStrip(int64_t width, const Visit& visit, int64_t column = 0) {
-  for (; column + kVectors * kLanes <= width; column += kVectors * kLanes) {
-    visit(column, std::integral_constant<int, kVectors>());
-  }
-  if constexpr (kVectors > 1) ForEachStrip<kVectors / 2>(width, visit, column);
-}
-
-struct Product {
-  Factor a;
-  Rows b;
-  Addend addend;
-  Rows out;
-  bool relu;
-  // For each tile of rows: how many terms it needs, then which. Null if all need all.
-  const int32_t* terms;
-  int64_t terms_stride;
-};
-
-template <int kRows, int kVectors, bool kListed>
-HWY_INLINE void MultiplyTile(const Product& product, int64_t row, int64_t column) {
-  const auto& [a, b, addend, out, relu, terms, terms_stride] = product;
-  Floats sums[kRows][kVectors];
-  if (addend.data != nullptr) {
-    PN2_UNROLLED(i, kRows) {
-      const float* start = addend.data + addend.stride * (addend.index ? addend.index[row + i] : row + i);
-      PN2_UNROLLED(v, kVectors) sums[i][v] = Load(start + column, v);
-    }
-  } else {
-    PN2_UNROLLED(i, kRows) PN2_UNROLLED(v, kVectors) sums[i][v] = hn::Zero(kFloats);
-  }
-  const int64_t a_row = a.row_stride, a_step = kListed ? 1 : a.column_stride, b_step = b.stride;
-  const float *left = a.data + row * a_row, *right = b.data + column;
-  const int32_t* listed = kListed ? terms + row / kTileRows * terms_stride : nullptr;
-  for (int64_t term = 0, count = kListed ? listed[0] : b.count; term < count; ++term) {
-    const int64_t k = kListed ? listed[term + 1] : term;
-    Floats factors[kVectors];
-    PN2_UNROLLED(v, kVectors) factors[v] = Load(right + k * b_step, v);
-    PN2_UNROLLED(i, kRows) {
-      const Floats value = Splat(left[i * a_row + k * a_step]);
-      PN2_UNROLLED(v, kVectors) sums[i][v] = hn::MulAdd(value, factors[v], sums[i][v]);
-    }
-  }
-  if (relu) PN2_UNROLLED(i, kRows) PN2_UNROLLED(v, kVectors) sums[i][v] = Relu(sums[i][v]);
-  float* result = out[row] + column;
-  const int64_t out_row = out.stride;
-  PN2_UNROLLED(i, kRows) PN2_UNROLLED(v, kVectors) Store(sums[i][v], result + i * out_row, v);
-}
-
-template <int kRows, int kVectors, bool kListed>
-HWY_NOINLINE void MultiplyStrip(const Product& product, int64_t row, int64_t column) {
-  for (; row + kRows <= product.out.count; row += kRows) {
-    MultiplyTile<kRows, kVectors, kListed>(product, row, column);
-  }
-  if constexpr (kRows > 1) {
-    constexpr int kFewer = kRows > 4 ? 4 : kRows / 2;
-    if (row < product.out.count) MultiplyStrip<kFewer, kVectors, kListed>(product, row, column);
-  }
-}
-
-template <bool kListed>
-HWY_INLINE void MultiplyStrips(const Product& product) {
-  ForEachStrip(product.out.width, [&](int64_t column, auto strip) HWY_ATTR {
-    MultiplyStrip<kTileRows, strip, kListed>(product, 0, column);
-  });
-}
-
-// Lists the first `columns` of `tile` that hold anything but zeros, after their count.
-HWY_INLINE void ListTerms(Rows tile, int64_t columns, int32_t* terms) {
-  int64_t found = 0;
-  for (int64_t column = 0; column < columns; column += kLanes) {
-    Floats any = Load(tile[0] + column, 0);
-    for (int64_t row = 1; row < tile.count; ++row) any = hn::Or(any, Load(tile[row] + column, 0));
-    const Ints index = hn::Iota(kInts, column);
-    const auto live =
-        hn::And(hn::Ne(hn::BitCast(kInts, any), hn::Zero(kInts)), hn::Lt(index, hn::Set(kInts, columns)));
-    hn::StoreU(hn::Compress(index, live), kInts, terms + 1 + found);
-    found += hn::CountTrue(kInts, live);
-  }
-  terms[0] = found;
-}
 
 template <bool kWithSlots>
 HWY_INLINE void PoolRows(Rows y, const float* sign, int32_t first_slot, bool fresh, float* best,
@@ -141,18 +43,12 @@ HWY_INLINE void PoolRows(Rows y, const float* sign, int32_t first_slot, bool fre
 }
 
 class TargetMath final : public RowMath {
-  void Multiply(Factor a, Rows b, Addend addend, Rows out, bool relu) const override {
-    MultiplyStrips<false>({a, b, addend, out, relu, nullptr, 0});
+  void Multiply(Factor a, Rows b, Addend addend, Rows out, bool relu, Rows upcoming) const override {
+    DenseProduct({a, b, addend, out, relu}, upcoming);
   }
 
-  void MultiplyActivations(Rows a, Rows b, Addend addend, Rows out, bool relu) const override {
-    const int64_t stride = b.count + kLanes + 1;
-    const Buffer<int32_t> terms((out.count / kTileRows + 1) * stride);
-    for (int64_t row = 0; row < out.count; row += kTileRows) {
-      ListTerms(a.Slice(row, std::min<int64_t>(kTileRows, out.count - row)), b.count,
-                &terms[row / kTileRows * stride]);
-    }
-    MultiplyStrips<true>({a, b, addend, out, relu, terms.data(), stride});
+  void MultiplySparse(Factor a, Rows b, Addend addend, Rows out, bool relu, Rows upcoming) const override {
+    SparseProduct({a, b, addend, out, relu}, upcoming);
   }
 
   void Activate(Rows y, const float* scale, const float* shift, Rows x) const override {

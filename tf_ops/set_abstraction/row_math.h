@@ -58,12 +58,14 @@ class RowMath {
   // For the instruction set in use.
   static const RowMath& Get();
 
-  // out = addend + a · b, where a is (out.count, b.count).
-  virtual void Multiply(Factor a, Rows b, Addend addend, Rows out, bool relu = false) const = 0;
+  // out = addend + a · b, where a is (out.count, b.count). Meanwhile it fetches `upcoming` into the cache.
+  virtual void Multiply(Factor a, Rows b, Addend addend, Rows out, bool relu = false,
+                        Rows upcoming = {}) const = 0;
 
-  // The same, for an `a` that came out of a ReLU. Neighbours silence much the same channels, so each tile of
-  // rows skips the columns of `a` in which it holds only zeros.
-  virtual void MultiplyActivations(Rows a, Rows b, Addend addend, Rows out, bool relu = false) const = 0;
+  // The same, skipping the zeros of `a`, which are half of what comes out of a ReLU. `a` is padded like Rows,
+  // or is the transpose of such.
+  virtual void MultiplySparse(Factor a, Rows b, Addend addend, Rows out, bool relu = false,
+                              Rows upcoming = {}) const = 0;
 
   // x = relu(y · scale + shift)
   virtual void Activate(Rows y, const float* scale, const float* shift, Rows x) const = 0;

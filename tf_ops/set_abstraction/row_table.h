@@ -22,6 +22,12 @@ struct Block {
     int32_t rows;
   };
 
+  // This block's part of a matrix with a row for every row of the table, and the next block's.
+  Rows In(Rows all) const { return all.Slice(first, size); }
+  Rows NextIn(Rows all) const {
+    return all.Slice(first + size, std::min<int64_t>(kBlockRows, all.count - first - size));
+  }
+
   int64_t first;
   int32_t size;
   int64_t points[kBlockRows];  // counted over the whole batch

@@ -42,6 +42,10 @@ class TapeLayout {
   }
   // A stored layer's output before batch norm.
   Rows Output(const Tape& tape, size_t layer) const;
+  // The next block's rows of that, or none if the layer is not stored.
+  Rows Upcoming(const Tape& tape, size_t layer, const Block& block) const {
+    return Stores(mlp_, layer) ? block.NextIn(Output(tape, layer)) : Rows{};
+  }
   // The last layer's output, before batch norm, at the row that wins each group and channel.
   Rows Extremes(const Tape& tape) const;
   TapeSize size() const { return {starts_.back(), starts_.front()}; }
@@ -55,7 +59,7 @@ class TapeLayout {
 // The output of `layer` before batch norm: from the tape, or recomputed in `scratch`.
 inline Rows Recall(const FirstLayer& first, const TapeLayout& layout, const Tape& tape, size_t layer,
                    const Block& block, const Matrix& scratch) {
-  return layer == 0 ? first.Apply(block, scratch) : layout.Output(tape, layer).Slice(block.first, block.size);
+  return layer == 0 ? first.Apply(block, scratch) : block.In(layout.Output(tape, layer));
 }
 
 // Two sums for each channel and chunk, in double precision.
