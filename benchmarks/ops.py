@@ -139,7 +139,9 @@ def peer_methods(peer: str, case: Case, radius: float) -> list[Callable[[np.ndar
         heights = (3, 5, 7) if case.points <= 10_000 else (7, 9) if case.points <= 100_000 else (9,)
         others = [fpsample.fps_sampling, fpsample.bucket_fps_kdtree_sampling] if case.points <= 10_000 else []
         return [*(sampler(fpsample.bucket_fps_kdline_sampling, h) for h in heights), *map(sampler, others)]
-    options = {"k": NEIGHBORS[case.op]} | ({"distance_upper_bound": radius} if case.op == "ball" else {})
+    options: dict[str, Any] = {"k": NEIGHBORS[case.op]}
+    if case.op == "ball":
+        options["distance_upper_bound"] = radius
     if peer == "pykdtree":
         from pykdtree.kdtree import KDTree
 

@@ -32,7 +32,7 @@ def query_ball_point(
         )
         return idx, count
     return portable_grouping.query_ball_point(
-        radius, nsample, *map(tf.stop_gradient, (xyz, new_xyz)), lengths
+        radius, nsample, tf.stop_gradient(xyz), tf.stop_gradient(new_xyz), lengths
     )
 
 
@@ -60,7 +60,7 @@ def _nearest(
     if native := native_ops():
         idx, distances = native.point_net2_knn_point(xyz, queries, arguments.listed(lengths), k)
         return distances, idx
-    return portable_grouping.knn_point(k, *map(tf.stop_gradient, (xyz, queries)), lengths)
+    return portable_grouping.knn_point(k, tf.stop_gradient(xyz), tf.stop_gradient(queries), lengths)
 
 
 def _search_arguments(
