@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from pointnet2_tf import ops
-from pointnet2_tf.layers.point_layer import PointLayer, Shape, channels, checked_widths
+from pointnet2_tf.layers.point_layer import PointLayer, Shape, channels, checked_widths, inherited
 from pointnet2_tf.layers.shared_mlp import SharedMLP
 from pointnet2_tf.ops import arguments
 from pointnet2_tf.ops.mlp import POOLINGS
@@ -32,7 +32,7 @@ class Abstraction(PointLayer):
         super().__init__(**kwargs)
         self.use_xyz = use_xyz
         self.pooling = arguments.choice("pooling", pooling, POOLINGS)
-        options = {"batch_norm": batch_norm, "bn_momentum": bn_momentum, "dtype": self.dtype_policy}
+        options = {"batch_norm": batch_norm, "bn_momentum": bn_momentum, **inherited(self)}
         self.branches = [
             SharedMLP(checked_widths("mlp", widths), name=f"branch_{i}", **options)
             for i, widths in enumerate(branches)
@@ -43,7 +43,6 @@ class Abstraction(PointLayer):
         )
         #: Of the output features.
         self.width = self.mlp2.widths[-1] if self.mlp2 else self._pooled_width
-        self.trainable = self.trainable  # Keras passes it on only to the sublayers that exist.
 
     def build(self, xyz_shape: Shape, features_shape: Shape | None = None) -> None:
         self._build_branches([(xyz_shape, features_shape)] * len(self.branches))

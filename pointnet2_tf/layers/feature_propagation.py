@@ -5,7 +5,7 @@ import numpy as np
 import tensorflow as tf
 
 from pointnet2_tf import ops
-from pointnet2_tf.layers.point_layer import PointLayer, Shape, channels, checked_widths, register
+from pointnet2_tf.layers.point_layer import PointLayer, Shape, channels, checked_widths, inherited, register
 from pointnet2_tf.layers.shared_mlp import SharedMLP
 from pointnet2_tf.ops import arguments
 from pointnet2_tf.ops.padding import size, zero_padding
@@ -42,11 +42,10 @@ class FeaturePropagation(PointLayer):
         self.k = arguments.count("k", k)
         self.p = arguments.positive("p", p)
         self.mlp = SharedMLP(
-            checked_widths("mlp", mlp), batch_norm, bn_momentum, name="mlp", dtype=self.dtype_policy
+            checked_widths("mlp", mlp), batch_norm, bn_momentum, name="mlp", **inherited(self)
         )
         #: Of the output features.
         self.width = self.mlp.widths[-1]
-        self.trainable = self.trainable  # Keras passes it on only to the sublayers that exist.
 
     def build(self, features2_shape: Shape, features1_shape: Shape | None = None) -> None:
         self.mlp.build(

@@ -15,6 +15,11 @@ Shape = Sequence[int | None]
 register = keras.saving.register_keras_serializable("pointnet2_tf")
 
 
+def inherited(parent: keras.layers.Layer) -> dict[str, Any]:
+    """The arguments that a sublayer takes from its parent, which Keras does not pass on at construction."""
+    return {"dtype": parent.dtype_policy, "trainable": parent.trainable}
+
+
 class PointLayer(keras.layers.Layer):
     """A layer that keeps coordinates in float32 under any policy, and stays out of XLA."""
 

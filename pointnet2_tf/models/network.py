@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from pointnet2_tf import layers
 from pointnet2_tf.errors import InputError
-from pointnet2_tf.layers.point_layer import Shape, channels
+from pointnet2_tf.layers.point_layer import Shape, channels, inherited
 from pointnet2_tf.models.architectures import Architecture
 from pointnet2_tf.ops import arguments
 
@@ -50,10 +50,10 @@ class Network(keras.Model):
         self.dimensions = arguments.count("dimensions", dimensions)
         self.seed = seed
 
-        policy = {"dtype": self.dtype_policy}
-        options = {"use_xyz": architecture.get("use_xyz", True), **policy}
+        shared = inherited(self)
+        options = {"use_xyz": architecture.get("use_xyz", True), **shared}
         stem, pooled, raw_pooled = (architecture.get(key) for key in ("stem", "global", "raw_global"))
-        self.stem = stem and layers.SharedMLP(stem, name="stem", **policy)
+        self.stem = stem and layers.SharedMLP(stem, name="stem", **shared)
         self.levels = [
             _level_class(level)(**options | level, presampled=i > 0, name=f"level_{i + 1}")
             for i, level in enumerate(architecture["levels"])
@@ -65,16 +65,18 @@ class Network(keras.Model):
             raw_pooled, name="raw_global", **options
         )
         self.hidden = [
-            layers.SharedMLP([w], name=f"hidden_{i + 1}", **policy)
+            layers.SharedMLP([w], name=f"hidden_{i + 1}", **shared)
             for i, w in enumerate(architecture["head"])
         ]
         self.dropouts = [
             layers.StatelessDropout(
-                architecture["dropout"], seed * len(self.hidden) + i, name=f"dropout_{i + 1}", **policy
+                architecture["dropout"], seed * len(self.hidden) + i, name=f"dropout_{i + 1}", **shared
             )
             for i in range(len(self.hidden))
         ]
-        self.logits = keras.layers.Dense(num_classes, name="logits", dtype="float32")
+        self.logits = keras.layers.Dense(
+            num_classes, name="logits", dtype="float32", trainable=self.trainable
+        )
 
     @property
     def architecture(self) -> Architecture:
@@ -111,7 +113,6 @@ class Network(keras.Model):
             hidden.build((None, width))
             width = hidden.widths[-1]
         self.logits.build((None, width))
-        self.trainable = self.trainable  # Keras passes it on only to the sublayers that exist.
 
     def _build_decoder(self, level_widths: list[int], code_width: int) -> int:
         """Builds what lies between the encoder and the head, and returns the width that the head gets."""

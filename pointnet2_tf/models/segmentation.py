@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from pointnet2_tf import layers
 from pointnet2_tf.errors import InputError
-from pointnet2_tf.layers.point_layer import register
+from pointnet2_tf.layers.point_layer import inherited, register
 from pointnet2_tf.models.architectures import Architecture
 from pointnet2_tf.models.network import Level, Network, features_shape, split_inputs
 from pointnet2_tf.ops.order import point_order, restore_order
@@ -27,7 +27,7 @@ class Segmenter(Network):
         self.num_categories = num_categories
         self._skip_xyz = architecture.get("skip_xyz", False)
         self.propagations = [
-            layers.FeaturePropagation(mlp, name=f"propagation_{i + 1}", dtype=self.dtype_policy)
+            layers.FeaturePropagation(mlp, name=f"propagation_{i + 1}", **inherited(self))
             for i, mlp in enumerate(architecture["propagation"])
         ]
 

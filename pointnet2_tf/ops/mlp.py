@@ -24,9 +24,13 @@ def pooled_mlp(
 
 def point_mlp(mlp: Mlp, features: tf.Tensor, lengths: tf.Tensor | None = None) -> MlpOutput:
     """Applies `mlp` to each row of `features`, `(B,N,C)` or `(B,C)`. Slots past a length give zeros."""
-    if features.shape.rank == 3 and _fuses():
+    if not _fuses():
+        return composed_mlp.point_mlp(mlp, features, lengths)
+    if features.shape.rank == 3:
         return fused_mlp.point_mlp(mlp, features, lengths)
-    return composed_mlp.point_mlp(mlp, features, lengths)
+    # Unlike a library's matrix product, the fused op rounds a row the same way in a batch of any size.
+    values, statistics = fused_mlp.point_mlp(mlp, features[None], None)
+    return MlpOutput(values[0], statistics)
 
 
 def _fuses() -> bool:

@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 
 _PAPER_DIGIT_POINTS = 512
 _MOST_SHRINKING = 8
+# A batch grows only if an epoch still has many steps.
+_EXAMPLES_PER_BATCH_STEP = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,7 +119,8 @@ def make_plan(settings: Settings, replicas: int = 1) -> Plan:
 
     # Clouds of a few dozen points need few centroids, and fill the machine only in large batches.
     shrinking = 1
-    if recipe.fits_small_clouds and (ratio := recipe.num_point / np.median(train.sizes)) >= 4:
+    ratio = source.num_point / np.median(train.sizes)
+    if recipe.fits_small_clouds and ratio >= 4:
         shrinking = min(2 ** int(math.log2(ratio)), _MOST_SHRINKING)
     settings = _with_defaults(settings, recipe, source, dataset, pretrained, shrinking)
     if settings.batch_size is None or settings.batch_size < replicas:
@@ -270,7 +273,8 @@ def _with_defaults(
         "model": model,
         "log_dir": str(Path("runs", "_".join(filter(None, name)))),
         "num_point": source.num_point,
-        "batch_size": recipe.batch_size * shrinking,
+        "batch_size": recipe.batch_size
+        * max(min(shrinking, len(dataset.train) // _EXAMPLES_PER_BATCH_STEP), 1),
         "rotate": rotate,
         "input_dropout": recipes.INPUT_DROPOUT if model in ("msg", "mrg") else 0.0,
         "momentum": 0.9 if settings.optimizer == "momentum" else None,

@@ -1,0 +1,80 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from pointnet2_tf import models
+from pointnet2_tf.errors import InputError
+from pointnet2_tf.geometry import order as numpy_order
+from pointnet2_tf.ops.order import point_order
+
+NETWORKS = [
+    *((models.classifier, name) for name in ("ssg", "msg", "mrg", "pointnet")),
+    *((models.part_segmenter, name) for name in ("ssg", "msg", "pointnet")),
+    *((models.scene_segmenter, name) for name in ("ssg", "msg", "mrg")),
+]
+
+
+@pytest.mark.parametrize(("builder", "name"), NETWORKS)
+def test_order_batch_mates_and_padding_change_no_logit(builder, name):
+    keras.utils.set_random_seed(0)
+    rng = np.random.default_rng(0)
+    # Dense enough that balls overflow, so that "the first K" would depend on the order.
+    clouds = rng.normal(0, 0.15, (2, 560, 4)).astype("float32")
+    network = builder(name, 7)
+    network(clouds, training=True)
+    expected = network(clouds[:1]).numpy()[0]
+    assert expected.std() > 0.01
+
+    shuffle = rng.permutation(560)
+    batch = np.full((2, 600, 4), np.nan, "float32")
+    batch[0, :100], batch[1, :560] = clouds[1, :100], clouds[0, shuffle]
+    logits = network({"points": batch, "lengths": np.array([100, 560])}).numpy()
+    assert np.isfinite(logits).all()
+    if builder is models.classifier:
+        np.testing.assert_allclose(logits[1], expected, atol=1e-5, rtol=0)
+    else:
+        np.testing.assert_allclose(logits[1, :560], expected[shuffle], atol=1e-5, rtol=0)
+        assert not logits[1, 560:].any()
+
+
+def test_the_single_scale_classifier_has_the_papers_widths():
+    network = models.classifier("ssg", 40)
+    network.build((None, None, 3))
+    kernels = sorted(tuple(weight.shape) for weight in network.weights if "kernel" in weight.name)
+    chains = [3, 64, 64, 128], [131, 128, 128, 256], [259, 256, 512, 1024, 512, 256, 40]
+    assert kernels == sorted(pair for chain in chains for pair in zip(chain, chain[1:], strict=False))  # noqa: RUF007
+
+
+def test_padded_slots_have_no_weight_in_keras_losses_and_metrics():
+    network = models.part_segmenter("pointnet", 3, num_categories=2)
+    network.compile(
+        "adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True), metrics=["accuracy"]
+    )
+    rng = np.random.default_rng(0)
+    points, labels = rng.normal(size=(2, 20, 3)), rng.integers(3, size=(2, 20))
+    inputs = {"points": points, "lengths": np.array([12, 12]), "category": np.array([0, 1])}
+    padded = network.evaluate(inputs, labels, verbose=0)
+    cut = network.evaluate(inputs | {"points": points[:, :12]}, labels[:, :12], verbose=0)
+    np.testing.assert_allclose(padded, cut, rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", [0, 5])
+def test_the_order_is_the_same_in_numpy_and_ignores_the_sign_of_zero(seed):
+    points = np.round(np.random.default_rng(0).normal(size=(300, 4)), 1)
+    order = point_order(tf.constant(np.where(points == 0, 0.0, points)[None]), seed=seed)[0]
+    np.testing.assert_array_equal(order, numpy_order.point_order(points, seed))
+    np.testing.assert_array_equal(order, point_order(tf.constant(points[None]), seed=seed)[0])
+
+
+def test_the_order_of_a_sorted_lattice_is_evenly_mixed():
+    lattice = np.mgrid[:16, :16, :16].reshape(3, -1).T
+    first = lattice[numpy_order.point_order(lattice)[:512]]
+    assert np.bincount((first // 8) @ [1, 2, 4]).min() > 40  # 64 expected in each octant
+
+
+def test_mistakes_are_named():
+    with pytest.raises(InputError, match=r"one of ssg, msg, mrg, pointnet.*'big'"):
+        models.classifier("big", 4)
+    with pytest.raises(InputError, match="`category`"):
+        models.part_segmenter("pointnet", 4, num_categories=2)(np.zeros((1, 5, 3)))
