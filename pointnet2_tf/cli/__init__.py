@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from pointnet2_tf import __version__
-from pointnet2_tf.cli import console, evaluate, predict, train
+from pointnet2_tf.cli import analyze, console, evaluate, export, info, inspect, predict, show, train
 from pointnet2_tf.errors import InputError
 
-_COMMANDS = (train, evaluate, predict)
+_COMMANDS = (train, evaluate, predict, export, inspect, show, analyze, info)
 
 
 class _Parser(argparse.ArgumentParser):
