@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -49,13 +50,13 @@ def confusion_matrix(counts: Sequence[Sequence[int]], class_names: Sequence[str]
     figure.colorbar(image, shrink=0.7, format=PercentFormatter(1), label="share of the true class")
     axes.set(xlabel="predicted", ylabel="true")
     if classes <= _MOST_NAMED_CLASSES:
-        text = {"fontsize": 9, "parse_math": False}  # A name with dollar signs stays a name.
+        text: dict[str, Any] = {"fontsize": 9, "parse_math": False}  # A name with dollar signs stays a name.
         axes.set_xticks(range(classes), class_names, rotation=90, **text)
         axes.set_yticks(range(classes), class_names, **text)
+        for lines in (axes.hlines, axes.vlines):  # They lead the eye from a cell to its names.
+            lines(np.arange(classes - 1) + 0.5, -0.5, classes - 0.5, color="0.85", linewidth=0.5)
     if classes <= _MOST_NUMBERED_CLASSES:
         for row, column in np.argwhere(matrix):
             color = "white" if shares[row, column] > 0.5 else "black"
-            axes.text(
-                column, row, f"{matrix[row, column]:,}", ha="center", va="center", color=color, fontsize=8
-            )
+            axes.text(column, row, f"{matrix[row, column]:,}", ha="center", va="center", color=color, fontsize=8)
     save(figure, path)
