@@ -1,5 +1,5 @@
 # Builds the op library. `pip install .` drives this through setup.py; by hand:
-#   cmake -B build/ops -G Ninja -DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$PWD" && cmake --build build/ops
+#   cmake -B build/ops -G Ninja && cmake --build build/ops && export PYTHONPATH="$PWD/build/ops"
 cmake_minimum_required(VERSION 3.24)
 project(pointnet2_ops LANGUAGES CXX)
 

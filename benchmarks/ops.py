@@ -93,9 +93,7 @@ class Case:
 def cases(quick: bool, files: Sequence[Path]) -> Iterator[Case]:
     for batch, points, samples in [(1, 1024, 512), (16, 1024, 512), (16, 2048, 512), (16, 8192, 1024)]:
         for op in OPS:
-            yield Case(
-                op, "surface", surface, batch, *((samples, points) if op == "3-NN" else (points, samples))
-            )
+            yield Case(op, "surface", surface, batch, *((samples, points) if op == "3-NN" else (points, samples)))
     makers: dict[str, Maker] = {"even": even, "surface": surface, "clustered": clustered}
     for path in files:
         xyz = io.read(path).xyz
@@ -123,11 +121,7 @@ def our_op(case: Case, radius: float) -> Callable[[tf.Tensor, tf.Tensor], Any]:
 
 def peer_methods(peer: str, case: Case, radius: float) -> list[Callable[[np.ndarray, np.ndarray], Any]]:
     """Each takes one cloud and its queries."""
-    if (
-        not case.with_peers
-        or (peer == "fpsample") != (case.op == "sample")
-        or not importlib.util.find_spec(peer)
-    ):
+    if not case.with_peers or (peer == "fpsample") != (case.op == "sample") or not importlib.util.find_spec(peer):
         return []
     if peer == "fpsample":
         import fpsample
@@ -217,11 +211,7 @@ def measure(case: Case, budget: float) -> Result:
 
 def row(result: Result, previous: Result | None) -> str:
     def milliseconds(seconds: float | None) -> str:
-        return (
-            ""
-            if seconds is None
-            else f"{seconds * 1e3:,.{2 if seconds < 0.01 else 0 if seconds > 0.1 else 1}f}"
-        )
+        return "" if seconds is None else f"{seconds * 1e3:,.{2 if seconds < 0.01 else 0 if seconds > 0.1 else 1}f}"
 
     times = map(milliseconds, [result.eager, result.graph, *map(result.peers.get, PEERS)])
     lead = f"{min(result.peers.values()) / result.eager:.1f}x" if result.peers else ""
@@ -234,9 +224,7 @@ def row(result: Result, previous: Result | None) -> str:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="stop at 10,000 points, and repeat less")
     parser.add_argument("--file", type=Path, action="append", default=[], help="a real scan to add, tiled")
     parser.add_argument("--only", default="", help="a regular expression that a row's first cells must match")

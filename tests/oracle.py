@@ -4,9 +4,7 @@ import numpy as np
 
 
 def valid_clouds(xyz, lengths):
-    return (
-        list(xyz) if lengths is None else [cloud[: max(n, 0)] for cloud, n in zip(xyz, lengths, strict=True)]
-    )
+    return list(xyz) if lengths is None else [cloud[: max(n, 0)] for cloud, n in zip(xyz, lengths, strict=True)]
 
 
 def squared_distances(cloud, point):

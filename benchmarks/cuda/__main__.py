@@ -56,9 +56,7 @@ def table(rows: Sequence[dict[str, Any]]) -> str:
     formats |= {"bandwidth": ".0%", "speedup": ".1f"}
     lines = [f"{'milliseconds':30}" + "".join(f"{name:>14}" for name in formats)]
     for row in rows:
-        cells = "".join(
-            f"{format(row[name], spec) if name in row else '-':>14}" for name, spec in formats.items()
-        )
+        cells = "".join(f"{format(row[name], spec) if name in row else '-':>14}" for name, spec in formats.items())
         slow = f"  under {TARGET_SPEEDUP}x" if row.get("speedup", TARGET_SPEEDUP) < TARGET_SPEEDUP else ""
         lines.append(f"{row['clouds']:10}{row['op']:20}{cells}{slow}")
     return "\n".join(lines)

@@ -41,9 +41,7 @@ def sample(name: str, samples: int, xyz: Array, lengths: Array | None = None) ->
     return Call(f"sample/{name}", "sample", sizes, (xyz, lengths, None, None), outputs)
 
 
-def search(
-    name: str, k: int, xyz: Array, queries: Array, lengths: Array | None = None, radius: float = 0
-) -> Call:
+def search(name: str, k: int, xyz: Array, queries: Array, lengths: Array | None = None, radius: float = 0) -> Call:
     """A ball query, or with no radius the nearest neighbours."""
     (batch, points, dims), rows, op = xyz.shape, queries.shape[1], "ball" if radius else "nearest"
     second = (batch * rows, np.int32) if radius else (batch * rows * k, np.float32)
@@ -67,9 +65,7 @@ def encode(call: Call) -> bytes:
     return b"".join([line.encode(), b"\n", *arrays])
 
 
-def run(
-    command: Sequence[str | Path], calls: Sequence[Call], timeout: float = 100
-) -> tuple[list[Answer], str]:
+def run(command: Sequence[str | Path], calls: Sequence[Call], timeout: float = 100) -> tuple[list[Answer], str]:
     """Runs all the calls in one process. Returns their answers and the process's standard error."""
     requests = b"".join(map(encode, calls))
     try:
@@ -84,9 +80,7 @@ def run(
         return np.frombuffer(stream.read(4 * size), dtype, size)
 
     answers = [
-        Answer(
-            read(1, np.float32).item(), [read(min(size, call.tail), dtype) for size, dtype in call.outputs]
-        )
+        Answer(read(1, np.float32).item(), [read(min(size, call.tail), dtype) for size, dtype in call.outputs])
         for call in calls
     ]
     return answers, process.stderr.decode()

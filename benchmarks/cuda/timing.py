@@ -46,9 +46,7 @@ def pytorch_version(call: Call, device: str) -> Callable[[], Any]:
     import torch
 
     batch, size, width, rows, k = call.sizes
-    tensors: list[Any] = [
-        None if array is None else torch.tensor(array, device=device) for array in call.inputs
-    ]
+    tensors: list[Any] = [None if array is None else torch.tensor(array, device=device) for array in call.inputs]
     clouds, positions = (
         torch.arange(batch, device=device),
         torch.arange(size, device=device, dtype=torch.int32),
@@ -101,9 +99,7 @@ def time_pytorch(call: Call, device: str) -> float:
         began = time.perf_counter()
         work()
         return 1000 * (time.perf_counter() - began)
-    eraser = torch.empty(
-        4 * torch.cuda.get_device_properties(0).L2_cache_size, dtype=torch.uint8, device=device
-    )
+    eraser = torch.empty(4 * torch.cuda.get_device_properties(0).L2_cache_size, dtype=torch.uint8, device=device)
     times = []
     for _ in range(call.repeats):
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))

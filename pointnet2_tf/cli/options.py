@@ -15,9 +15,7 @@ if TYPE_CHECKING:
 Commands = Any  # argparse has no public name for it.
 
 
-def command(
-    commands: Commands, name: str, summary: str, run: Callable[[Any], Any]
-) -> argparse.ArgumentParser:
+def command(commands: Commands, name: str, summary: str, run: Callable[[Any], Any]) -> argparse.ArgumentParser:
     parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
     parser.set_defaults(run=run)
     # So that `--up_axis -y` and `--ignore_label -1,0` read as values, not as flags.
@@ -53,14 +51,10 @@ def add_gpu(parser: Any) -> None:
 
 def add_model(parser: argparse.ArgumentParser, optional: bool = False) -> None:
     """With `optional`, the authors' --model_path may name the model instead."""
-    parser.add_argument(
-        "model", metavar="MODEL", nargs="?" if optional else None, help="a run folder or a .keras file"
-    )
+    parser.add_argument("model", metavar="MODEL", nargs="?" if optional else None, help="a run folder or a .keras file")
     if optional:
         parser.add_argument("--model_path", help="the same as MODEL")
-    parser.add_argument(
-        "--num_votes", type=int, default=1, help="average over so many point orders and turns"
-    )
+    parser.add_argument("--num_votes", type=int, default=1, help="average over so many point orders and turns")
     parser.add_argument("--num_point", type=int, help="encode so many points (default: as in training)")
     add_gpu(parser)
 
@@ -76,7 +70,5 @@ def load_model(arguments: argparse.Namespace) -> "TrainedModel":
 
     model = models.load(arguments.model)
     if arguments.num_point is not None:
-        model.metadata = dataclasses.replace(
-            model.metadata, num_point=count("num_point", arguments.num_point)
-        )
+        model.metadata = dataclasses.replace(model.metadata, num_point=count("num_point", arguments.num_point))
     return model

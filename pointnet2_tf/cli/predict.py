@@ -27,9 +27,7 @@ def add_to(commands: options.Commands) -> None:
     options.add_model(parser)
     parser.add_argument("files", metavar="FILE", type=Path, nargs="+")
     options.add_input(parser, "the model's")
-    parser.add_argument(
-        "--category", help="for parts: the kind of shape (default: the name of the file's folder)"
-    )
+    parser.add_argument("--category", help="for parts: the kind of shape (default: the name of the file's folder)")
     parser.add_argument("--json", action="store_true", help="print a JSON object for each file")
     parser.add_argument(
         "--out",
@@ -56,9 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
         output = sys.stdout
         if arguments.out and metadata.task == "cls":
             _refuse_inputs([arguments.out], arguments.files)
-            output = stack.enter_context(
-                stack.enter_context(replacing(arguments.out)).open("w", encoding="utf-8")
-            )
+            output = stack.enter_context(stack.enter_context(replacing(arguments.out)).open("w", encoding="utf-8"))
         for outcome in work(Predictor(model, arguments.num_votes), arguments, file_options):
             if isinstance(outcome, InputError):
                 console.print_error(outcome)
@@ -71,9 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _classify(predictor: "Predictor", arguments: argparse.Namespace, file_options: "FileOptions") -> Outcomes:
     from pointnet2_tf.inference import classify_files
 
-    for path, outcome in zip(
-        arguments.files, classify_files(predictor, arguments.files, file_options), strict=True
-    ):
+    for path, outcome in zip(arguments.files, classify_files(predictor, arguments.files, file_options), strict=True):
         if isinstance(outcome, InputError):
             yield outcome
         else:
@@ -86,9 +80,7 @@ def _segment(predictor: "Predictor", arguments: argparse.Namespace, file_options
 
     from pointnet2_tf.inference import segment_file
 
-    for source, destination in zip(
-        arguments.files, _destinations(arguments.files, arguments.out), strict=True
-    ):
+    for source, destination in zip(arguments.files, _destinations(arguments.files, arguments.out), strict=True):
         try:
             classes = segment_file(predictor, source, destination, file_options)
         except InputError as error:
@@ -106,15 +98,12 @@ def _destinations(files: list[Path], out: Path | None) -> list[Path]:
     if out and not out.is_dir() and (out.exists() or out.suffix.lower() in LABEL_SUFFIXES):
         raise InputError(f"With several inputs, --out names a folder. Received: {out}")
     destinations = [
-        (out or Path())
-        / f"{file.stem}_labelled{file.suffix if file.suffix.lower() in LABEL_SUFFIXES else '.ply'}"
+        (out or Path()) / f"{file.stem}_labelled{file.suffix if file.suffix.lower() in LABEL_SUFFIXES else '.ply'}"
         for file in files
     ]
     destination, count = collections.Counter(destinations).most_common(1)[0]
     if count > 1:
-        raise InputError(
-            f"{count} inputs would all be written to {destination}: label them with separate commands"
-        )
+        raise InputError(f"{count} inputs would all be written to {destination}: label them with separate commands")
     _refuse_inputs(destinations, files)
     return destinations
 

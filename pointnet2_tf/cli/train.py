@@ -21,9 +21,7 @@ def add_to(commands: options.Commands) -> None:
 
 
 def _add_flags(parser: argparse.ArgumentParser, task: str) -> None:
-    parser.epilog = (
-        "A flag with no stated default gets one from the recipe and the data; config.json records it."
-    )
+    parser.epilog = "A flag with no stated default gets one from the recipe and the data; config.json records it."
     flag = parser.add_argument_group("run").add_argument
     named = ", `modelnet40` or `mnist` (default: generated shapes)" if task == "cls" else ""
     flag("--data", required=task != "cls", help=f"a folder or a file{named}")

@@ -36,9 +36,7 @@ class Augmentation:
 
     def __post_init__(self) -> None:
         if self.rotate not in ROTATIONS:
-            raise InputError(
-                f"`rotate` must be one of {', '.join(ROTATIONS)}. Received: rotate={self.rotate!r}"
-            )
+            raise InputError(f"`rotate` must be one of {', '.join(ROTATIONS)}. Received: rotate={self.rotate!r}")
         if not 0 <= self.input_dropout < 1:
             raise InputError(
                 f"`input_dropout` must be at least 0 and below 1. Received: input_dropout={self.input_dropout}"

@@ -49,9 +49,7 @@ class Clouds:
         width = clouds[0].shape[1]
         for index, cloud in enumerate(clouds):
             if cloud.shape[1] != width:
-                raise InputError(
-                    f"`points[{index}]` has {cloud.shape[1]} columns, but `points[0]` has {width}"
-                )
+                raise InputError(f"`points[{index}]` has {cloud.shape[1]} columns, but `points[0]` has {width}")
         if isinstance(points, np.ndarray) and points.ndim == 3:
             rows = points.reshape(-1, width)
         else:

@@ -96,9 +96,7 @@ def pad_with_jitter(clouds: Clouds, count: int = 512, seed: int = 0) -> Clouds:
         else:
             rows[: len(points)] = points
             rows[len(points) :] += points.take(random.integers(len(points), size=count - len(points)), axis=0)
-    return Clouds.from_rows(
-        padded.reshape(-1, clouds.width), [count] * len(clouds), clouds.labels, clouds.names
-    )
+    return Clouds.from_rows(padded.reshape(-1, clouds.width), [count] * len(clouds), clouds.labels, clouds.names)
 
 
 def read_digit(path: str | Path) -> np.ndarray:
@@ -186,9 +184,7 @@ def _download(path: Path) -> None:
     except requests.RequestException as error:
         cause = download._cause(error)
     if cause:
-        raise InputError(
-            f"MNIST could not be downloaded ({cause}). Get {FILE_NAME} another way, and put it at {path}"
-        )
+        raise InputError(f"MNIST could not be downloaded ({cause}). Get {FILE_NAME} another way, and put it at {path}")
     with replacing(path) as draft:
         draft.write_bytes(content)
 

@@ -63,9 +63,7 @@ def _install(folder: Path) -> None:
         try:
             return _unpack(by_hand, folder)
         except _BadArchive as error:
-            raise InputError(
-                f"{by_hand} cannot be used: {error}. Replace it, or delete it to download"
-            ) from None
+            raise InputError(f"{by_hand} cannot be used: {error}. Replace it, or delete it to download") from None
     failures = []
     for url in MIRRORS:
         with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=folder.parent) as scratch:
@@ -94,9 +92,7 @@ def _download(url: str, archive: Path) -> None:
         response.raise_for_status()
         length = response.headers.get("Content-Length", "")
         total = int(length) if length.isdigit() else None
-        with tqdm(
-            None, "Downloading ModelNet40", total, leave=False, unit="B", unit_scale=True, disable=None
-        ) as bar:
+        with tqdm(None, "Downloading ModelNet40", total, leave=False, unit="B", unit_scale=True, disable=None) as bar:
             for chunk in response.iter_content(2**18):
                 bar.update(file.write(chunk))
                 if max(file.tell(), total or 0) > MAX_BYTES:
@@ -117,9 +113,7 @@ def _unpack(archive: Path, folder: Path) -> None:
                 with source.open(found[name]) as packed, (draft / name).open("w+b") as file:
                     shutil.copyfileobj(packed, file)
                     file.seek(0)
-                    checksum = hashlib.file_digest(
-                        file, lambda: hashlib.md5(usedforsecurity=False)
-                    ).hexdigest()
+                    checksum = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
                 if checksum != SHARD_MD5.get(name, checksum):
                     raise _BadArchive(f"{name} has the wrong checksum")
             shutil.rmtree(folder, ignore_errors=True)  # What is left of a copy that lost a file.

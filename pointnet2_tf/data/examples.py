@@ -45,9 +45,7 @@ class Blocks:
     `paper` follows appendix B.4: each scene in turn, and upright cubes that are well filled and annotated.
     """
 
-    def __init__(
-        self, scenes: Clouds, num_point: int, block_size: float, up: int, paper: bool = False
-    ) -> None:
+    def __init__(self, scenes: Clouds, num_point: int, block_size: float, up: int, paper: bool = False) -> None:
         self.clouds = scenes
         self._num_point = num_point
         self._paper = paper
@@ -67,9 +65,7 @@ class Blocks:
 
 def _example(clouds: Clouds, index: int, rows: np.ndarray) -> Example:
     point_labels = clouds.point_labels(index)
-    return Example(
-        clouds[index][rows], clouds.labels[index], None if point_labels is None else point_labels[rows]
-    )
+    return Example(clouds[index][rows], clouds.labels[index], None if point_labels is None else point_labels[rows])
 
 
 @functools.lru_cache(maxsize=4)

@@ -39,9 +39,7 @@ def find_layout(source: Path, classes_optional: bool = False) -> Layout:
     if not source.is_dir():
         if source.suffix.lower() in shards.SUFFIXES:
             return shards.file_layout(source)
-        raise InputError(
-            f"{source} is neither a folder nor an HDF5 file. If it is an archive, unpack it first"
-        )
+        raise InputError(f"{source} is neither a folder nor an HDF5 file. If it is an archive, unpack it first")
 
     root, files = source, list(walk(source))
     while not (release := _resampled_release(root)) and (wrapper := _wrapper(files)):
@@ -58,8 +56,7 @@ def find_layout(source: Path, classes_optional: bool = False) -> Layout:
 def split_folders(root: Path, files: Sequence[Parts], kind: str) -> Layout:
     """Clouds without classes. Folders give the split, or else names such as "train.laz" and "test.laz"."""
     splits = {
-        "/".join(parts): next(filter(None, map(split_of, parts[:-1])), None)
-        for parts in without_notes(root, files)
+        "/".join(parts): next(filter(None, map(split_of, parts[:-1])), None) for parts in without_notes(root, files)
     }
     if not splits:
         raise InputError(f"{root} holds no clouds. These are read: {' '.join(io.SUFFIXES)}")
@@ -86,8 +83,7 @@ def _class_or_split_folders(root: Path, files: Sequence[Parts]) -> Layout:
     # Files beside a complete split are as likely to be results as data.
     if loose := [file for file in loose if "/" in file or len(layout.entries) == 1]:
         raise InputError(
-            f"{root / loose[0]} is in no category folder, unlike {min(placed)}. "
-            "Put every file in a category, or none"
+            f"{root / loose[0]} is in no category folder, unlike {min(placed)}. Put every file in a category, or none"
         )
     return layout
 
@@ -113,14 +109,10 @@ def walk(root: Path, more_suffixes: Sequence[str] = ()) -> Iterator[Parts]:
         children[:] = sorted(
             child
             for child in children
-            if not child.startswith(".")
-            and child != "__MACOSX"
-            and Path(folder, child).resolve() not in above
+            if not child.startswith(".") and child != "__MACOSX" and Path(folder, child).resolve() not in above
         )
         yield from (
-            (*here.parts, file)
-            for file in sorted(files)
-            if not file.startswith(".") and _suffix(file) in suffixes
+            (*here.parts, file) for file in sorted(files) if not file.startswith(".") and _suffix(file) in suffixes
         )
 
 
@@ -151,9 +143,7 @@ def _wrapper(files: Sequence[Parts]) -> str | None:
 
 
 def _resampled_release(root: Path) -> str | None:
-    return next(
-        (name for name in ("modelnet40", "modelnet10") if (root / f"{name}_train.txt").exists()), None
-    )
+    return next((name for name in ("modelnet40", "modelnet10") if (root / f"{name}_train.txt").exists()), None)
 
 
 def _resampled(root: Path, release: str) -> Layout:
@@ -233,9 +223,7 @@ def _places(root: Path, files: Sequence[Parts]) -> dict[str, tuple[str | None, s
     """The split and class of each file that has a class. Folders further down only group files."""
     top = {parts[0] for parts in files}
     # A folder named "train" may well be a class, among cars and buses.
-    outer_splits = {
-        parts[0] for parts in files if split_of(parts[0]) and len(parts) > 2 and not split_of(parts[1])
-    }
+    outer_splits = {parts[0] for parts in files if split_of(parts[0]) and len(parts) > 2 and not split_of(parts[1])}
     if len(outer_splits) == 1 and not all(map(split_of, top)):
         raise InputError(
             f"{root / min(outer_splits)} could be a split or a class, since "

@@ -104,12 +104,8 @@ def generate(split: str, count: int, features: Sequence[str] = ()) -> Clouds:
     """
     for feature in features:
         if feature != "normal":
-            raise InputError(
-                f"The generated shapes have no {feature!r}, only 'normal'. `--data` picks real data"
-            )
-    shapes = [
-        (label, number) for label in range(len(CLASS_NAMES)) for number in range(SHAPES_PER_CLASS[split])
-    ]
+            raise InputError(f"The generated shapes have no {feature!r}, only 'normal'. `--data` picks real data")
+    shapes = [(label, number) for label in range(len(CLASS_NAMES)) for number in range(SHAPES_PER_CLASS[split])]
     width = 6 if features else 3
     points = np.empty((len(shapes), count, width), np.float32)
     for cloud, (label, number) in zip(points, shapes, strict=True):

@@ -100,9 +100,7 @@ def _scannet_pickles(root: Path, files: Sequence[Parts]) -> Release | None:
     for file, content in cache.file_digests(root, list(splits)).items():
         count = cache.remembered(root, file, content, functools.partial(_count_scenes, root / file))
         found += [(splits[file], Entry(file, 0, row)) for row in range(count)]
-    return Release(
-        _layout(root, "the ScanNet pickles", found), None, dict(enumerate(_SCANNET_CLASSES, 1)), [0]
-    )
+    return Release(_layout(root, "the ScanNet pickles", found), None, dict(enumerate(_SCANNET_CLASSES, 1)), [0])
 
 
 def _scannet_v2(root: Path, files: Sequence[Parts]) -> Release | None:

@@ -232,9 +232,7 @@ def _weighted(samples: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.nd
     return table[:, EMBEDDING_WIDTH:], weights
 
 
-def _rows(
-    samples: np.ndarray, table: np.ndarray | None, mode: str, projection: Projection | None
-) -> np.ndarray:
+def _rows(samples: np.ndarray, table: np.ndarray | None, mode: str, projection: Projection | None) -> np.ndarray:
     if table is None or projection is None:
         return samples[:, _XYZ].copy()
     with one_thread():

@@ -49,14 +49,10 @@ def read_labelled(files: Sequence[Path], columns: Sequence[str] | None) -> io.Cl
         return dataclasses.replace(cloud, labels=cloud.attributes[whole[0]])
     if unnamed:
         raise InputError(f"{files[0]}: which of its columns holds the labels is unclear; {COLUMNS_HINT}")
-    raise InputError(
-        f"{files[0]}: has no labels: no field named label, class or classification holds whole numbers"
-    )
+    raise InputError(f"{files[0]}: has no labels: no field named label, class or classification holds whole numbers")
 
 
-def read_files(
-    root: Path, read_cloud: CloudReader, entries: list[Entry], options: Options
-) -> Iterator[np.ndarray]:
+def read_files(root: Path, read_cloud: CloudReader, entries: list[Entry], options: Options) -> Iterator[np.ndarray]:
     """The cache's rows for each entry, on every core."""
     sources = [_Source(root / entry.file, tuple(root / file for file in entry.files)) for entry in entries]
     total_bytes = sum(file.stat().st_size for source in sources for file in source.files)
@@ -104,14 +100,10 @@ def values_by_cloud(clouds: Clouds) -> list[list[int]]:
 
 
 def keys_of(clouds: Clouds, values: Sequence[Sequence[int]]) -> set[Key]:
-    return {
-        (label, value) for label, held in zip(clouds.labels.tolist(), values, strict=True) for value in held
-    }
+    return {(label, value) for label, held in zip(clouds.labels.tolist(), values, strict=True) for value in held}
 
 
-def with_classes(
-    dataset: Dataset, values: Mapping[str, list[list[int]]], keys: Sequence[Key], root: Path
-) -> Dataset:
+def with_classes(dataset: Dataset, values: Mapping[str, list[list[int]]], keys: Sequence[Key], root: Path) -> Dataset:
     """Takes the label column off the rows, and gives each point the place of its class among `keys`.
 
     `values` has the `values_by_cloud` of each split. Points with one of the ignored values get -1.
@@ -122,10 +114,7 @@ def with_classes(
     def numbered(clouds: Clouds, held: list[list[int]]) -> Clouds:
         row_labels = np.zeros(len(clouds.rows), np.int16)
         for index, (category, rows) in enumerate(zip(clouds.labels.tolist(), clouds, strict=True)):
-            table = [
-                -1 if value in dataset.ignored_values else numbers.get((category, value))
-                for value in held[index]
-            ]
+            table = [-1 if value in dataset.ignored_values else numbers.get((category, value)) for value in held[index]]
             if None in table:
                 raise InputError(
                     f"{root / clouds.names[index]} has the label {held[index][table.index(None)]}, "
@@ -133,9 +122,7 @@ def with_classes(
                 )
             places = np.searchsorted(np.array(held[index], rows.dtype), rows[:, -1])
             row_labels[clouds.starts[index] :][: len(rows)] = np.array(table, np.int16)[places]
-        return dataclasses.replace(
-            clouds, rows=clouds.rows[:, : max(clouds.width - 1, 3)], row_labels=row_labels
-        )
+        return dataclasses.replace(clouds, rows=clouds.rows[:, : max(clouds.width - 1, 3)], row_labels=row_labels)
 
     return dataclasses.replace(
         dataset,

@@ -96,9 +96,7 @@ def _with_cloud_labels(dataset: Dataset, names: Sequence[str], known: Sequence[s
         raise InputError(
             f"The data has {noun} that the model does not know: {_listed(unknown)}. It knows {_listed(known)}"
         )
-    train, test = (
-        dataclasses.replace(clouds, labels=table[clouds.labels]) for clouds in (dataset.train, dataset.test)
-    )
+    train, test = (dataclasses.replace(clouds, labels=table[clouds.labels]) for clouds in (dataset.train, dataset.test))
     return dataclasses.replace(dataset, train=train, test=test)
 
 

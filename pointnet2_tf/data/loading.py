@@ -56,9 +56,7 @@ class Loader:
             "columns": columns or layout.columns,
         }
         self.entries, self.remarks = _train_and_test(layout)
-        files = dict.fromkeys(
-            file for split in SPLITS for entry in self.entries[split] for file in entry.files
-        )
+        files = dict.fromkeys(file for split in SPLITS for entry in self.entries[split] for file in entry.files)
         if not files:
             raise InputError(f"{layout.root} holds no clouds")
         self._contents = cache.file_digests(layout.root, list(files))
@@ -66,8 +64,7 @@ class Loader:
     def keys(self, split: str) -> list[str]:
         """A digest of each cloud's name and content."""
         return [
-            cache.digest(entry.name, *(self._contents[file] for file in entry.files))
-            for entry in self.entries[split]
+            cache.digest(entry.name, *(self._contents[file] for file in entry.files)) for entry in self.entries[split]
         ]
 
     def clouds(self, split: str) -> Clouds:
@@ -128,13 +125,8 @@ def _train_and_test(layout: Layout) -> tuple[dict[str, list[Entry]], list[str]]:
     return {"train": train + validation if test else train, "test": test or validation}, remarks
 
 
-def _fingerprint(
-    class_names: Sequence[str], entries: dict[str, list[Entry]], contents: dict[str, str]
-) -> str:
-    files = [
-        sorted({(file, contents[file]) for entry in entries[split] for file in entry.files})
-        for split in SPLITS
-    ]
+def _fingerprint(class_names: Sequence[str], entries: dict[str, list[Entry]], contents: dict[str, str]) -> str:
+    files = [sorted({(file, contents[file]) for entry in entries[split] for file in entry.files}) for split in SPLITS]
     return cache.digest(class_names, files)[:16]
 
 

@@ -52,9 +52,7 @@ def load_parts(
     chosen = feature_names(features or ())
     loading.check_arguments(chosen, splits, axes, num_point)
     path = Path(source).expanduser()
-    layout = shapenet.text_layout(path) or shapenet.recognised_shards(
-        find_layout(path, classes_optional=True)
-    )
+    layout = shapenet.text_layout(path) or shapenet.recognised_shards(find_layout(path, classes_optional=True))
     loader = Loader(layout, functools.partial(_read, layout), axes, columns)
     if features is None and layout.kind != shapenet.PLAIN:
         always = layout.kind == shapenet.WITH_NORMALS
@@ -71,8 +69,7 @@ def load_parts(
         class_names=shapenet.PART_NAMES if standard else _part_names(keys, categories),
         category_names=categories,
         category_parts=tuple(
-            tuple(part for part, key in enumerate(keys) if key[0] == category)
-            for category in range(len(categories))
+            tuple(part for part, key in enumerate(keys) if key[0] == category) for category in range(len(categories))
         ),
     )
 

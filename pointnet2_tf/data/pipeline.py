@@ -101,14 +101,10 @@ class BatchMaker:
         seed, first = abs(int(drawn_seed)), int(step) * self.batch_size
         rng = np.random.default_rng([seed, int(step), self.shard, 1])
         positions = range(first, min(first + self.batch_size, self.end or first + self.batch_size))
-        examples = [
-            self.examples.draw(rng, seed, position) for position in positions[self.shard :: self.shards]
-        ]
+        examples = [self.examples.draw(rng, seed, position) for position in positions[self.shard :: self.shards]]
         points, lengths = padded([example.points for example in examples], np.float64)
         kept = self.augmentation.kept(rng, lengths)
-        point_labels = [
-            np.empty(0) if example.point_labels is None else example.point_labels for example in examples
-        ]
+        point_labels = [np.empty(0) if example.point_labels is None else example.point_labels for example in examples]
         point_labels_batch = padded(point_labels, np.int32, -1)[0]
         point_labels_batch[np.arange(point_labels_batch.shape[1]) >= kept[:, None]] = -1
         dims = self.normalization.dimensions
@@ -119,5 +115,5 @@ class BatchMaker:
             np.array([example.label for example in examples], np.int32),
             point_labels_batch,
             self.augmentation.matrices(rng, len(examples), dims),
-            self.augmentation.offsets(rng, (*points.shape[:2], dims)),
+            self.augmentation.offsets(rng, (len(points), points.shape[1], dims)),
         ]

@@ -69,9 +69,7 @@ def read_shape(
     return points[:num_point].copy() if farthest_first else thinned(points, num_point)
 
 
-def upright_points(
-    cloud: io.Cloud, features: Sequence[str], up_axis: str, target_up_axis: str | None
-) -> np.ndarray:
+def upright_points(cloud: io.Cloud, features: Sequence[str], up_axis: str, target_up_axis: str | None) -> np.ndarray:
     """Every point of `cloud` as `(N, 3+C)` float64, with xyz and normals turned to `target_up_axis`."""
     features = feature_names(features)
     try:
@@ -162,9 +160,7 @@ def _read_in_processes(
         except loky.process_executor.TerminatedWorkerError:
             # Any file in flight may have killed the worker. Reading them one at a time shows which.
             if done < suspects_end:
-                yield InputError(
-                    f"{paths[done]} crashed its reader: it is corrupt, or too large for the memory"
-                )
+                yield InputError(f"{paths[done]} crashed its reader: it is corrupt, or too large for the memory")
                 done += 1
             else:
                 suspects_end = done + per_worker * workers

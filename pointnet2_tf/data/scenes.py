@@ -24,7 +24,7 @@ __all__ = ["load_scenes", "relabel"]
 DEFAULT_FEATURES = ("intensity", "return_number", "number_of_returns", "color")
 
 # From the ASPRS specification of LAS 1.4. 8 and 12 keep the meanings that they had before it.
-_ASPRS_NAMES = (
+ASPRS_NAMES = (
     *("never classified", "unclassified", "ground", "low vegetation", "medium vegetation"),
     *("high vegetation", "building", "low noise", "model key point", "water", "rail", "road surface"),
     *("overlap", "wire guard", "wire conductor", "transmission tower", "wire connector", "bridge deck"),
@@ -69,34 +69,27 @@ def load_scenes(
     own = () if ignore_label is None else np.ravel(ignore_label).tolist()
     ignored = tuple(sorted({*own, *release.ignored}))
     if release.read_cloud:
-        loader = Loader(
-            release.layout, functools.partial(labelled.read_files, root, release.read_cloud), axes, columns
-        )
+        loader = Loader(release.layout, functools.partial(labelled.read_files, root, release.read_cloud), axes, columns)
     else:
         loader = Loader(release.layout, functools.partial(indoor.read_pickled, root), axes, columns)
-    loader.options["features"] = (
-        labelled.common_features(loader, release.features) if features is None else chosen
-    )
+    loader.options["features"] = labelled.common_features(loader, release.features) if features is None else chosen
     divide = functools.partial(_divide, loader, ignored, seed) if make_split else None
     dataset = dataclasses.replace(loader.dataset(splits, divide, "scenes"), ignored_values=ignored)
 
     values = {split: labelled.values_by_cloud(getattr(dataset, split)) for split in SPLITS}
     trained, tested = (
-        labelled.keys_of(getattr(dataset, split), values[split]) - {(0, value) for value in ignored}
-        for split in SPLITS
+        labelled.keys_of(getattr(dataset, split), values[split]) - {(0, value) for value in ignored} for split in SPLITS
     )
     for split, found in zip(SPLITS, (trained, tested), strict=True):
         if values[split] and not found:
-            raise InputError(
-                f"{root}: every {split} point has an ignored label, so there is nothing to {split} on"
-            )
+            raise InputError(f"{root}: every {split} point has an ignored label, so there is nothing to {split} on")
     names = release.classes
     if names:
         keys = [(0, value) for value in sorted(names) if value not in ignored]
     else:
         keys = sorted(trained | tested)
         if _holds_asprs_classes(release.layout):
-            names = dict(enumerate(_ASPRS_NAMES))
+            names = dict(enumerate(ASPRS_NAMES))
             if 0 not in ignored:
                 _refuse_unclassified(dataset, values, root)
     dataset = dataclasses.replace(
@@ -117,11 +110,7 @@ def _find(source: Path) -> indoor.Release:
     if release := indoor.find_release(root, files):
         return release
     if source.is_dir():
-        clouds = [
-            parts
-            for parts in files
-            if not parts[-1].lower().endswith((indoor.PICKLE_SUFFIX, *shards.SUFFIXES))
-        ]
+        clouds = [parts for parts in files if not parts[-1].lower().endswith((indoor.PICKLE_SUFFIX, *shards.SUFFIXES))]
         layout = folders.split_folders(root, clouds, "labelled scenes")
     else:
         layout = Layout(root, source.name, (), {"train": [Entry(source.name, 0)]})
@@ -149,12 +138,8 @@ def _divide(loader: Loader, ignored: Sequence[int], seed: int, whole: Clouds) ->
 
     keys = [cache.digest(loader.keys("train"), ignored, split) for split in SPLITS]
     stored = cache.cached_clouds(loader.layout.root, ["pieces", loader.options], keys, np.float64, pieces)
-    both = Clouds.from_rows(
-        stored.rows, stored.sizes, [0, 0], [f"{whole.names[0]}:{split}" for split in SPLITS]
-    )
-    return Division(
-        both.select([0]), both.select([1]), f"{TEST_FRACTION:.0%} of the scene, at one end, is held out"
-    )
+    both = Clouds.from_rows(stored.rows, stored.sizes, [0, 0], [f"{whole.names[0]}:{split}" for split in SPLITS])
+    return Division(both.select([0]), both.select([1]), f"{TEST_FRACTION:.0%} of the scene, at one end, is held out")
 
 
 def _holds_asprs_classes(layout: Layout) -> bool:
@@ -174,6 +159,5 @@ def _refuse_unclassified(dataset: Dataset, values: Mapping[str, list[list[int]]]
     blank = [name for name, found in held.items() if found == [0]]
     if blank and not any(0 in found and len(found) > 1 for found in held.values()):
         raise InputError(
-            f"{root / blank[0]} has no labels: its classification is 0 throughout. "
-            "Remove it, or pass --ignore_label 0"
+            f"{root / blank[0]} has no labels: its classification is 0 throughout. Remove it, or pass --ignore_label 0"
         )

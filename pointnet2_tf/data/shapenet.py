@@ -64,9 +64,7 @@ def text_layout(source: Path) -> Layout | None:
     }
     if not listed:
         raise InputError(f"{root / 'train_test_split'} lacks the lists of ShapeNetPart's splits")
-    entries = {
-        split: [entry for entry in found if (root / entry.file).exists()] for split, found in listed.items()
-    }
+    entries = {split: [entry for entry in found if (root / entry.file).exists()] for split, found in listed.items()}
     absent = sum(map(len, listed.values())) - sum(map(len, entries.values()))
     return Layout(
         root,

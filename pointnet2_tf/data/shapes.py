@@ -79,9 +79,7 @@ def _load_generated(
     for split in splits:
         made = generated.generate(split, MESH_SURPLUS * num_point, features)
         clouds[split] = dataclasses.replace(made, rows=loading.turned(made.rows, up_axis, target_up_axis))
-    counts = {
-        split: count * len(generated.CLASS_NAMES) for split, count in generated.SHAPES_PER_CLASS.items()
-    }
+    counts = {split: count * len(generated.CLASS_NAMES) for split, count in generated.SHAPES_PER_CLASS.items()}
     summary = f"{len(generated.CLASS_NAMES)} classes, {loading.summary(counts, up_axis, target_up_axis)}"
     return Dataset(
         *loading.both_splits(clouds),

@@ -148,9 +148,7 @@ def _stored_class_names(root: Path) -> tuple[str, ...] | None:
     return read_class_names(path) if path.exists() else None
 
 
-def _refuse_untrained_numbers(
-    root: Path, labels: dict[str, np.ndarray], splits: dict[str, str | None]
-) -> None:
+def _refuse_untrained_numbers(root: Path, labels: dict[str, np.ndarray], splits: dict[str, str | None]) -> None:
     """With no list of classes, the training labels are what sets the range."""
     trained = [stored for file, stored in labels.items() if splits[file] == "train"]
     known = np.unique(np.concatenate(trained)) if trained else None
@@ -195,8 +193,7 @@ def _read_header(path: Path, class_names: Sequence[str] | None) -> _Header:
         label = _array(path, shard, "label")
         if label.size != len(data):
             raise InputError(
-                f"{path}: `label` must hold one class for each of the {len(data)} clouds. "
-                f"Received: {label.shape}"
+                f"{path}: `label` must hold one class for each of the {len(data)} clouds. Received: {label.shape}"
             )
         limit = len(class_names) if class_names else 2**31
         labels = checked_labels(np.ravel(label[()]), len(data), f"{path}: `label`", limit)
@@ -218,9 +215,7 @@ def _array(path: Path, shard: h5py.File, name: str) -> h5py.Dataset:
     return array
 
 
-def _read_block(
-    path: Path, shard: h5py.File, block: tuple[slice, slice], features: Sequence[str]
-) -> np.ndarray:
+def _read_block(path: Path, shard: h5py.File, block: tuple[slice, slice], features: Sequence[str]) -> np.ndarray:
     for feature in features:
         if feature != "normal":
             raise InputError(f"{path} has no {feature!r}: the only feature read from HDF5 shards is 'normal'")
@@ -230,9 +225,7 @@ def _read_block(
     if "normal" in shard:
         normals = _array(path, shard, "normal")
         if normals.shape != (*shard["data"].shape[:2], 3):
-            raise InputError(
-                f"{path}: `normal` must have shape (clouds, points, 3). Received: {normals.shape}"
-            )
+            raise InputError(f"{path}: `normal` must have shape (clouds, points, 3). Received: {normals.shape}")
         return np.concatenate([data[..., :3], normals[block]], axis=-1)
     # Three more columns could as well be colours.
     if data.shape[-1] == 6 and np.mean(abs(np.linalg.norm(data[..., 3:], axis=-1) - 1) < 0.02) > 0.9:

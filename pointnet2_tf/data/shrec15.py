@@ -40,9 +40,7 @@ def shrec15_layout(root: Path) -> Layout | None:
             if number not in paths:
                 raise InputError(f"{listings[0]} lists model {number}, but {root} holds no T{number}.off")
             entries.append(Entry(paths.pop(number), label))
-    remarks = (
-        [f"ignored {len(paths)} that {CLASS_FILE} omits, such as {min(paths.values())}"] if paths else []
-    )
+    remarks = [f"ignored {len(paths)} that {CLASS_FILE} omits, such as {min(paths.values())}"] if paths else []
     return Layout(root, KIND, class_names, {"train": entries}, remarks=tuple(remarks))
 
 

@@ -39,9 +39,7 @@ class Source:
     def is_digits(self) -> bool:
         return self.task == "cls" and not self.nonrigid and digits.is_digits(self.path)
 
-    def load(
-        self, splits: Sequence[str] = SPLITS, make_split: bool = True
-    ) -> tuple[Dataset, dict[str, Any] | None]:
+    def load(self, splits: Sequence[str] = SPLITS, make_split: bool = True) -> tuple[Dataset, dict[str, Any] | None]:
         """The data set, and the projection of its intrinsic features if it has any."""
         splitting: dict[str, Any] = {"seed": self.seed, "splits": splits, "make_split": make_split}
         reading: dict[str, Any] = {
@@ -52,9 +50,7 @@ class Source:
             **splitting,
         }
         if self.task == "cls" and not self.nonrigid and not self.is_digits:
-            return load_shapes(
-                self.path, num_point=self.num_point, features=self.features or (), **reading
-            ), None
+            return load_shapes(self.path, num_point=self.num_point, features=self.features or (), **reading), None
         if self.path is None:
             raise InputError("This task has no generated data: name a data set with --data")
         if self.is_digits:
@@ -62,9 +58,7 @@ class Source:
         if self.task == "part_seg":
             return load_parts(self.path, num_point=self.num_point, features=self.features, **reading), None
         if self.nonrigid is None:
-            return load_scenes(
-                self.path, features=self.features, ignore_label=self.ignore_label, **reading
-            ), None
+            return load_scenes(self.path, features=self.features, ignore_label=self.ignore_label, **reading), None
         given = Projection.from_config(self.projection) if self.projection else None
         dataset, projection = load_nonrigid(
             self.path,

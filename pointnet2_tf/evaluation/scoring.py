@@ -58,9 +58,7 @@ def load_test_split(
         padded_digits=metadata.padded_digits,
     )
     if metadata.digits != source.is_digits:
-        raise InputError(
-            f"The model is {'' if metadata.digits else 'not '}for digits, unlike {data or 'the data'}"
-        )
+        raise InputError(f"The model is {'' if metadata.digits else 'not '}for digits, unlike {data or 'the data'}")
     dataset = source.load(["test"], make_split=False)[0]
     if made_split:
         dataset = _with_split(dataset, source, made_split)
@@ -103,17 +101,13 @@ def _score_shapes(predictor: Predictor, clouds: Clouds) -> tuple[np.ndarray, dic
 def _score_parts(predictor: Predictor, clouds: Clouds) -> tuple[np.ndarray, dict[str, Any]]:
     metadata, classes = predictor.model.metadata, len(predictor.model.class_names)
     total, ious = np.zeros((classes, classes), np.int64), collections.defaultdict(list)
-    answers = bar(
-        predictor.probabilities(clouds, clouds.labels), total=len(clouds), desc="Scoring", unit="shape"
-    )
+    answers = bar(predictor.probabilities(clouds, clouds.labels), total=len(clouds), desc="Scoring", unit="shape")
     for index, probabilities in enumerate(answers):
         matrix = metrics.confusion_matrix(_truth(clouds, index), probabilities.argmax(axis=1), classes)
         category = clouds.labels[index]
         ious[category].append(metrics.shape_iou(matrix, metadata.category_parts[category]))
         total += matrix
-    per_category = {
-        metadata.category_names[category]: metrics.mean(ious[category]) for category in sorted(ious)
-    }
+    per_category = {metadata.category_names[category]: metrics.mean(ious[category]) for category in sorted(ious)}
     return total, {
         "mean_iou": metrics.mean([iou for shapes in ious.values() for iou in shapes]),
         "mean_category_iou": metrics.mean(list(per_category.values())),
@@ -129,9 +123,7 @@ def _score_scenes(predictor: Predictor, clouds: Clouds) -> tuple[np.ndarray, dic
         truth, predicted = _truth(clouds, index), label_scene(predictor, scene)
         by_point += metrics.confusion_matrix(truth, predicted, classes)
         if (scored := truth >= 0).any():
-            truth, predicted = metrics.voxel_majorities(
-                scene[scored, :3], voxel_size, truth[scored], predicted[scored]
-            )
+            truth, predicted = metrics.voxel_majorities(scene[scored, :3], voxel_size, truth[scored], predicted[scored])
             by_voxel += metrics.confusion_matrix(truth, predicted, classes)
     ious = metrics.class_ious(by_point, metadata.class_names)
     return by_point, {

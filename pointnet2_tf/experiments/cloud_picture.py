@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from pointnet2_tf import io
-from pointnet2_tf.data.scenes import _ASPRS_NAMES
+from pointnet2_tf.data.scenes import ASPRS_NAMES
 from pointnet2_tf.errors import InputError
 from pointnet2_tf.experiments.output import add_legend, write_figure
 from pointnet2_tf.experiments.rendering import point_spacing, rasterize, view_matrix
@@ -63,7 +63,7 @@ def draw_file(
         title = f"{source.name}: {len(cloud):,} vertices, {triangles:,} triangles"
         cloud = io.read(source, mesh_points=_MESH_POINTS)
     if names is None and source.suffix.lower() in (".las", ".laz") and "classification" not in cloud.attributes:
-        names = dict(enumerate(_ASPRS_NAMES))
+        names = dict(enumerate(ASPRS_NAMES))
     write_figure(cloud_figure(cloud, title, color, up_axis, names or {}, triangles > 0), destination)
 
 

@@ -18,7 +18,8 @@ from pointnet2_tf.geometry.axes import axis_index
 from pointnet2_tf.geometry.blocks import PAPER_BLOCK_SIZE, suggest_block_size
 from pointnet2_tf.models import Normalization, TrainedModel
 from pointnet2_tf.models.architectures import Architecture
-from pointnet2_tf.training.plan import _architecture, make_plan
+from pointnet2_tf.training import preparation
+from pointnet2_tf.training.plan import make_plan
 from pointnet2_tf.training.recipes import RECIPES
 from pointnet2_tf.training.settings import Settings
 
@@ -148,7 +149,7 @@ def _file_setup(cloud: io.Cloud, settings: Settings, trained: TrainedModel | Non
     else:
         examples, scale = Shapes(clouds, num_point), before.normalization.scale if before else None
     settings = dataclasses.replace(settings, num_point=num_point, block_size=block_size, model=settings.model or "ssg")
-    architecture = trained.network.architecture if trained else _architecture(settings, shrinking=1)
+    architecture = trained.network.architecture if trained else preparation.architecture(settings, shrinking=1)
     return _Setup(settings, examples, Normalization(scale=scale), architecture)
 
 

@@ -26,7 +26,7 @@ def measure(subject: Subject, repeats: int = 10) -> Row:
     def answer(points: tf.Tensor, lengths: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         points = tf.gather(points, point_order(points, valid_slots(points, lengths), seed), batch_dims=1)
         codes = network.embed({"points": points, "lengths": lengths}, ordered=True)
-        return codes, tf.argmax(network._head(codes, None, False), axis=1)
+        return codes, tf.argmax(network.head(codes, None, False), axis=1)
 
     deviations, extremes, predicted = [], [], []
     for inputs in subject.network_inputs("Scoring"):

@@ -114,18 +114,12 @@ class BlockIndex:
                 starts, *np.searchsorted(along, [starts, starts + _BLOCK_TICKS]), strict=True
             ):
                 if first < last:
-                    yield Block(
-                        members[first:last], across_weights[first:last] * _TENT[along[first:last] - start]
-                    )
+                    yield Block(members[first:last], across_weights[first:last] * _TENT[along[first:last] - start])
 
     def count_blocks(self, stride: float = 0.5) -> int:
         """How many blocks `cover` yields, for a progress bar."""
         return sum(
-            int(
-                np.count_nonzero(
-                    np.searchsorted(along, starts) < np.searchsorted(along, starts + _BLOCK_TICKS)
-                )
-            )
+            int(np.count_nonzero(np.searchsorted(along, starts) < np.searchsorted(along, starts + _BLOCK_TICKS)))
             for *_, along, starts in self._strips(stride)
         )
 
@@ -184,9 +178,7 @@ class BlockIndex:
                 return indices[inside], offsets.take(inside, axis=1)
             drawn *= 4
 
-    def _cells_near(
-        self, centre: int, into_square: np.ndarray, spread: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _cells_near(self, centre: int, into_square: np.ndarray, spread: float) -> tuple[np.ndarray, np.ndarray]:
         """Where in the order each cell that may touch the square starts, and how many points it has."""
         position = np.array([[self._ticks(axis, centre)] for axis in (0, 1)])
         cells = position // _CELL_TICKS + _NEAR_CELLS
@@ -237,9 +229,9 @@ class BlockIndex:
                     yield start, members[inside], across[inside], along, np.array(starts)
 
 
-_TENT = np.interp(
-    np.arange(_BLOCK_TICKS), np.linspace(0, _BLOCK_TICKS - 1, 3), [_EDGE_WEIGHT, 1, _EDGE_WEIGHT]
-).astype(np.float32)
+_TENT = np.interp(np.arange(_BLOCK_TICKS), np.linspace(0, _BLOCK_TICKS - 1, 3), [_EDGE_WEIGHT, 1, _EDGE_WEIGHT]).astype(
+    np.float32
+)
 _NEAR = math.ceil(_BLOCK_CELLS / math.sqrt(2))
 _NEAR_CELLS = np.mgrid[-_NEAR : _NEAR + 1, -_NEAR : _NEAR + 1].reshape(2, -1)
 
@@ -265,9 +257,7 @@ def suggest_block_size(scenes_xyz: Sequence[np.ndarray], num_point: int, up: int
     random = np.random.RandomState(0)  # Its stream is the same in every NumPy release.
     chosen = random.permutation(len(scenes_xyz))[:_SURVEYED_SCENES]
     probes = max(_PROBES // max(len(chosen), 1), 8)
-    sides = [
-        side for index in chosen for side in _probed_sides(scenes_xyz[index], num_point, up, probes, random)
-    ]
+    sides = [side for index in chosen for side in _probed_sides(scenes_xyz[index], num_point, up, probes, random)]
     if not sides or not (side := np.median(sides)) > 0:
         raise InputError("The scenes have no extent to choose a block size from. Pass --block_size")
     return float(f"{side:.3g}")
@@ -284,9 +274,7 @@ def _probed_sides(
     neighbours = min(max(round(num_point * count / len(xyz)), 4), count) - 1
     for probe in random.randint(count, size=probes):
         side = 0.0
-        for _ in range(
-            2
-        ):  # The first answer says how far to move in from the border, and to look for height.
+        for _ in range(2):  # The first answer says how far to move in from the border, and to look for height.
             margin = np.minimum(side, high - low) / 2
             centre = np.clip([values[probe] for values in plan], low + margin, high - margin)
             distances = np.maximum(abs(plan[0] - centre[0]), abs(plan[1] - centre[1]))

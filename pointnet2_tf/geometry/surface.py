@@ -57,9 +57,7 @@ def sample_surface(vertices: np.ndarray, faces: np.ndarray, count: int, seed: in
     face_ids = random.choice(len(faces), count, p=doubled_areas / total)
     weights = random.dirichlet(np.ones(3), count)
     return SurfaceSamples(
-        xyz=origins[face_ids]
-        + weights[:, 1:2] * first_edges[face_ids]
-        + weights[:, 2:3] * second_edges[face_ids],
+        xyz=origins[face_ids] + weights[:, 1:2] * first_edges[face_ids] + weights[:, 2:3] * second_edges[face_ids],
         normals=perpendiculars[face_ids] / doubled_areas[face_ids, None],
         face_ids=face_ids,
         corners=faces[face_ids],

@@ -55,6 +55,5 @@ def _footprint_centroid(first: np.ndarray, second: np.ndarray) -> list[float]:
     extent = np.quantile([first, second], [0.001, 0.999], axis=1).T
     counts, *edges = np.histogram2d(first, second, _FLOOR_CELLS, extent)
     return [
-        float(np.mean(edge[cells] + edge[cells + 1])) / 2
-        for edge, cells in zip(edges, np.nonzero(counts), strict=True)
+        float(np.mean(edge[cells] + edge[cells + 1])) / 2 for edge, cells in zip(edges, np.nonzero(counts), strict=True)
     ]

@@ -66,22 +66,16 @@ def segment_file(predictor: Predictor, source: Path, destination: Path, options:
         classes[finite] = next(predictor.probabilities([points], [category])).argmax(axis=1)
     del points
     # A point with a NaN among its features has the class -1, and keeps its place with the label 0.
-    io.write_labels(
-        source, destination, np.array([*metadata.label_values, 0])[classes[rows]], columns=options.columns
-    )
+    io.write_labels(source, destination, np.array([*metadata.label_values, 0])[classes[rows]], columns=options.columns)
     return classes[rows]
 
 
-def _read_shapes(
-    metadata: Metadata, paths: Sequence[Path], options: FileOptions
-) -> Iterator[np.ndarray | InputError]:
+def _read_shapes(metadata: Metadata, paths: Sequence[Path], options: FileOptions) -> Iterator[np.ndarray | InputError]:
     if metadata.digits:
         return (_read_digit(metadata, path) for path in paths)
     if metadata.nonrigid:
         projection = Projection.from_config(metadata.projection) if metadata.projection else None
-        return read_nonrigid_shapes(
-            paths, mode=metadata.nonrigid, num_point=metadata.num_point, projection=projection
-        )
+        return read_nonrigid_shapes(paths, mode=metadata.nonrigid, num_point=metadata.num_point, projection=projection)
     return reading.read_shapes(
         paths,
         num_point=metadata.num_point,
@@ -102,15 +96,11 @@ def _read_digit(metadata: Metadata, path: Path) -> np.ndarray | InputError:
     return points
 
 
-def _points_to_label(
-    metadata: Metadata, source: Path, options: FileOptions
-) -> tuple[np.ndarray, np.ndarray | slice]:
+def _points_to_label(metadata: Metadata, source: Path, options: FileOptions) -> tuple[np.ndarray, np.ndarray | slice]:
     """The model's input, and which of its rows answer for the file's points."""
 
     def upright(cloud: io.Cloud) -> np.ndarray:
-        return reading.upright_points(
-            cloud, metadata.features, options.up_axis or metadata.up_axis, metadata.up_axis
-        )
+        return reading.upright_points(cloud, metadata.features, options.up_axis or metadata.up_axis, metadata.up_axis)
 
     cloud = io.read(source, mesh_points=None, columns=options.columns)
     if cloud.faces is None or metadata.task == "sem_seg":

@@ -50,9 +50,7 @@ class Predictor:
         """
         if categories is None and len(self.model.metadata.category_names) > 1:
             raise InputError("This model needs the category of each shape")
-        for batch in _batched(
-            zip(clouds, itertools.repeat(0) if categories is None else categories, strict=False)
-        ):
+        for batch in _batched(zip(clouds, itertools.repeat(0) if categories is None else categories, strict=False)):
             points, lengths = padded([cloud for cloud, _ in batch], np.float64)
             given = {
                 "points": points,
@@ -74,9 +72,7 @@ def _vote_rotations(model: TrainedModel, votes: int) -> list[tuple[tf.Tensor, tf
         matrices[1:] = rotations.uniform(np.random.default_rng(0), votes)[1:]
     elif metadata.rotate != "none":
         matrices = rotations.about_up(2 * np.pi * np.arange(votes) / votes, metadata.up_axis, dims)
-    return [
-        (tf.constant(seed, tf.int64), tf.constant(matrix, tf.float32)) for seed, matrix in enumerate(matrices)
-    ]
+    return [(tf.constant(seed, tf.int64), tf.constant(matrix, tf.float32)) for seed, matrix in enumerate(matrices)]
 
 
 def _batched(items: Iterable[tuple[np.ndarray, int]]) -> Iterator[list[tuple[np.ndarray, int]]]:

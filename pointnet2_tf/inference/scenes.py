@@ -27,10 +27,10 @@ def label_scene(predictor: Predictor, points: np.ndarray) -> np.ndarray:
         for count in [-(-len(block.indices) // _MOST_BLOCK_POINTS)]
         for first in range(count)
     )
-    parts, ahead = itertools.tee(parts)
+    behind, ahead = itertools.tee(parts)
     votes = np.zeros((len(points), len(metadata.class_names)), np.float32)
     answers = predictor.probabilities(points[indices] for indices, _ in ahead)
-    for probabilities, (indices, weights) in zip(answers, parts, strict=True):
+    for probabilities, (indices, weights) in zip(answers, behind, strict=True):
         if metadata.majority_vote:
             votes[indices, probabilities.argmax(axis=1)] += 1 + 1e-3 * weights  # The weight settles ties.
         else:

@@ -129,9 +129,7 @@ def write(path: Path, cloud: Cloud) -> None:
                 _add(archive, name, array)
 
 
-def copy_with_labels(
-    source: Path, destination: Path, labels: np.ndarray, columns: Sequence[str] | None
-) -> None:
+def copy_with_labels(source: Path, destination: Path, labels: np.ndarray, columns: Sequence[str] | None) -> None:
     arrays = _load_archive(source)
     names = [name for name, array in arrays.items() if _named(name, array, len(labels))]
     place = label_column(names)

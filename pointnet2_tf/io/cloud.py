@@ -40,8 +40,7 @@ class Cloud:
         for name, values in self.attributes.items():
             if np.shape(values)[:1] != (len(self),):
                 raise InputError(
-                    f"`{name}` must have a row for each of {len(self)} points. "
-                    f"Received: shape {np.shape(values)}"
+                    f"`{name}` must have a row for each of {len(self)} points. Received: shape {np.shape(values)}"
                 )
 
     def __len__(self) -> int:

@@ -56,8 +56,7 @@ class Dialect:
             return [cell.strip() for cell in line.split(self.delimiter)]
         line = line.strip("\r\n") if self.delimiter else " ".join(line.split())
         return [
-            cell.strip()
-            for cell in next(csv.reader([line], delimiter=self.delimiter or " ", skipinitialspace=True))
+            cell.strip() for cell in next(csv.reader([line], delimiter=self.delimiter or " ", skipinitialspace=True))
         ]
 
     def plain(self, text: str) -> str:
@@ -83,9 +82,7 @@ def sniff(lines: Sequence[str]) -> Dialect:
     start = is_row.index(True)
     rows = [dialect.cells(line) for line, wanted in zip(lines, is_row, strict=True) if wanted]
     numeric = tuple(place for place, cells in enumerate(zip(*rows, strict=True)) if _holds_numbers(cells))
-    dialect = _with_decimal_mark(
-        replace(dialect, numeric=numeric), [row[at] for row in rows for at in numeric]
-    )
+    dialect = _with_decimal_mark(replace(dialect, numeric=numeric), [row[at] for row in rows for at in numeric])
 
     # pandas heads unnamed columns 0, 1, 2, which is no point.
     first = [cell for cell in rows[0] if cell]
@@ -102,8 +99,7 @@ def _holds_numbers(cells: Sequence[str]) -> bool:
 def _count_numbers(cells: Sequence[str]) -> int:
     # Two marks of one kind and none of the other make a date, or several numbers under another delimiter.
     return sum(
-        bool(_NUMBER.fullmatch(cell))
-        and (cell.count(".") + cell.count(",") < 2 or bool(_GROUPED.search(cell)))
+        bool(_NUMBER.fullmatch(cell)) and (cell.count(".") + cell.count(",") < 2 or bool(_GROUPED.search(cell)))
         for cell in cells
     )
 
@@ -169,21 +165,15 @@ def _with_preamble(dialect: Dialect, lines: Sequence[str]) -> Dialect:
         if alone.isdecimal():
             dialect = replace(dialect, count=int(alone))
         elif not is_blank(line) and _is_broken_row(dialect, line):
-            raise InputError(
-                f"line {index + 1} is not a row of {dialect.width} columns: {line.strip()[:60]!r}"
-            )
+            raise InputError(f"line {index + 1} is not a row of {dialect.width} columns: {line.strip()[:60]!r}")
         elif len(cells) == dialect.width and (has_xyz(names) or not has_xyz(dialect.names or ())):
             # With x, y and z unnamed, a comment is more likely a remark than a header.
             if has_xyz(names) or not is_blank(line):
                 names = canonical_names(cells[place] for place in dialect.numeric)
                 dialect = replace(dialect, header=index, names=tuple(names))
         elif len(cells) == len(dialect.numeric) and has_xyz(names):
-            dialect = replace(
-                dialect, header=index, names=tuple(names)
-            )  # Rows have names or end in a delimiter.
-        elif (
-            has_xyz(names) and tuple(name for name in names if name in XYZ) != XYZ and dialect.header is None
-        ):
+            dialect = replace(dialect, header=index, names=tuple(names))  # Rows have names or end in a delimiter.
+        elif has_xyz(names) and tuple(name for name in names if name in XYZ) != XYZ and dialect.header is None:
             raise InputError(
                 f"its columns are ambiguous: line {index + 1} names {len(cells)} but the rows have "
                 f"{dialect.width}; remove it and {COLUMNS_HINT}"

@@ -38,9 +38,7 @@ SUFFIXES = tuple(sorted(_MODULES))
 """The lower-case suffixes that `read` takes."""
 
 LABEL_SUFFIXES = tuple(
-    suffix
-    for suffix in SUFFIXES
-    if suffix not in (".bin", ".npy", ".obj", ".off", ".stl", ".xyzn", ".xyzrgb")
+    suffix for suffix in SUFFIXES if suffix not in (".bin", ".npy", ".obj", ".off", ".stl", ".xyzn", ".xyzrgb")
 )
 """Those that can hold labels, which `write` and `write_labels` take."""
 
@@ -144,9 +142,7 @@ def _writer(path: Path) -> ModuleType:
     if path.is_dir():
         raise InputError(f"{path}: is a folder, not a file")
     if path.suffix.lower() not in LABEL_SUFFIXES:
-        raise InputError(
-            f"{path}: this kind of file cannot hold labels; these can: {' '.join(LABEL_SUFFIXES)}"
-        )
+        raise InputError(f"{path}: this kind of file cannot hold labels; these can: {' '.join(LABEL_SUFFIXES)}")
     return _module(path)
 
 

@@ -60,10 +60,7 @@ def _check_extent(path: Path, header: laspy.LasHeader, size: int) -> None:
     check_count(header.point_count)
     if not header.point_count:
         raise InputError("has no points")
-    if (
-        header.number_of_evlrs
-        and header.start_of_first_evlr + header.number_of_evlrs * _VLR_HEADER_BYTES > size
-    ):
+    if header.number_of_evlrs and header.start_of_first_evlr + header.number_of_evlrs * _VLR_HEADER_BYTES > size:
         raise InputError("is truncated: the records that follow its points are missing")
     if not header.are_points_compressed:
         check_complete((size - header.offset_to_point_data) // header.point_format.size, header.point_count)
@@ -107,9 +104,7 @@ def count_points(path: Path) -> int:
 
 def _scalar_names(point_format: laspy.PointFormat) -> list[str]:
     return [
-        each.name
-        for each in point_format.dimensions
-        if each.num_elements == 1 and each.name not in ("X", "Y", "Z")
+        each.name for each in point_format.dimensions if each.num_elements == 1 and each.name not in ("X", "Y", "Z")
     ]
 
 
@@ -125,9 +120,7 @@ def read(path: Path, columns: Sequence[str] | None) -> Cloud:
                 fields[name][done : done + len(points)] = values
             done += len(points)
         check_complete(done, count)
-    absent = {
-        name for group in _OPTIONAL if not any(np.any(fields.get(each)) for each in group) for name in group
-    }
+    absent = {name for group in _OPTIONAL if not any(np.any(fields.get(each)) for each in group) for name in group}
     return to_cloud((name, values) for name, values in fields.items() if name not in absent)
 
 
@@ -164,9 +157,7 @@ def write(path: Path, cloud: Cloud) -> None:
             writer.write_points(points)
 
 
-def copy_with_labels(
-    source: Path, destination: Path, labels: np.ndarray, columns: Sequence[str] | None
-) -> None:
+def copy_with_labels(source: Path, destination: Path, labels: np.ndarray, columns: Sequence[str] | None) -> None:
     with _opened(source) as reader:
         reader.read_evlrs()
         header = copy.deepcopy(reader.header)

@@ -30,9 +30,7 @@ def parse_rows(lines: Sequence[str], width: int, what: str) -> np.ndarray:
         short = next((line for line in lines if len(line.split()) < width), None)
         if short is None:
             raise
-        raise InputError(
-            f"is damaged or truncated: the {what} {short[:60]!r} needs {width} numbers"
-        ) from error
+        raise InputError(f"is damaged or truncated: the {what} {short[:60]!r} needs {width} numbers") from error
 
 
 def with_cell(line: str, place: int | None, value: object) -> str:

@@ -16,9 +16,7 @@ COLUMNS_HINT = "name the columns in order, as in --columns x,y,z,intensity,label
 
 
 def _axis_spellings(axis: str, index: int) -> str:
-    return (
-        f"pos{axis} position{axis} point{axis} points{index} coord{axis} {axis}coord {axis}coordinate {axis}m"
-    )
+    return f"pos{axis} position{axis} point{axis} points{index} coord{axis} {axis}coord {axis}coordinate {axis}m"
 
 
 _SPELLINGS = {
@@ -41,9 +39,7 @@ _SPELLINGS = {
     "class": "classes classid",
 }
 _CANONICAL = {
-    spelling: name
-    for name, spellings in _SPELLINGS.items()
-    for spelling in [name.replace("_", ""), *spellings.split()]
+    spelling: name for name, spellings in _SPELLINGS.items() for spelling in [name.replace("_", ""), *spellings.split()]
 }
 _HEIGHTS = ("elevation", "elev", "height", "altitude")
 

@@ -29,9 +29,7 @@ def read(path: Path, columns: Sequence[str] | None) -> Cloud:
             normals.append(rest or "vn")
         elif keyword == "f":
             # A negative number counts back from the vertices seen so far.
-            corners = [
-                number - 1 if number >= 0 else number + len(vertices) for number in map(int, rest.split())
-            ]
+            corners = [number - 1 if number >= 0 else number + len(vertices) for number in map(int, rest.split())]
             if len(corners) < 3:
                 raise InputError(f"is damaged or truncated: the face {line[:60]!r} needs 3 corners")
             polygons.append(corners)

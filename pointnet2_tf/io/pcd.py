@@ -37,9 +37,7 @@ def _open(path: Path) -> tuple[MetaData, bytes]:
     if not len(header.fields) == len(header.size) == len(header.type) == len(header.count):
         raise InputError("its header is damaged: FIELDS, SIZE, TYPE and COUNT differ in length")
     if sum(header.count) > MAX_VALUES_PER_POINT:
-        raise InputError(
-            f"claims {sum(header.count):,} values a point; the limit is {MAX_VALUES_PER_POINT:,}"
-        )
+        raise InputError(f"claims {sum(header.count):,} values a point; the limit is {MAX_VALUES_PER_POINT:,}")
     return header, data[end.end() :]
 
 
@@ -112,9 +110,7 @@ def write(path: Path, cloud: Cloud) -> None:
     points.save(path, Encoding.BINARY)
 
 
-def copy_with_labels(
-    source: Path, destination: Path, labels: np.ndarray, columns: Sequence[str] | None
-) -> None:
+def copy_with_labels(source: Path, destination: Path, labels: np.ndarray, columns: Sequence[str] | None) -> None:
     header, body = _open(source)
     places = _places(header)
     found = label_column(places)

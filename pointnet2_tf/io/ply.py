@@ -193,9 +193,7 @@ def write(path: Path, cloud: Cloud) -> None:
             file.write(faces.data)
 
 
-def copy_with_labels(
-    source: Path, destination: Path, labels: np.ndarray, columns: Sequence[str] | None
-) -> None:
+def copy_with_labels(source: Path, destination: Path, labels: np.ndarray, columns: Sequence[str] | None) -> None:
     ply = _File(source)
     vertex, part, values = next(section for section in ply.sections() if section[0].name == "vertex")
     if vertex.scalars != vertex.properties:

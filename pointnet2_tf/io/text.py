@@ -39,9 +39,7 @@ class _Table:
 
     def is_row(self, line: str) -> bool:
         content = line.strip()
-        return not (
-            is_blank(line) or content in self._repeats or (self.dialect.count and content.isdecimal())
-        )
+        return not (is_blank(line) or content in self._repeats or (self.dialect.count and content.isdecimal()))
 
     def numbers(self) -> np.ndarray:
         """The numeric columns as float64 `(N,C)`."""
@@ -69,9 +67,7 @@ class _Table:
         if not lines:
             return np.empty((0, len(dialect.numeric)))
         layout = [(str(place), "f8" if place in dialect.numeric else "U1") for place in range(dialect.width)]
-        records = np.loadtxt(
-            lines, layout, comments=None, delimiter=dialect.delimiter, quotechar='"', ndmin=1
-        )
+        records = np.loadtxt(lines, layout, comments=None, delimiter=dialect.delimiter, quotechar='"', ndmin=1)
         if len(records) != len(lines) and len(records) != sum(map(self.is_row, lines)):
             raise ValueError("an unclosed quote joined lines")
         return np.stack([records[str(place)] for place in dialect.numeric], axis=1)
@@ -109,16 +105,12 @@ class _Table:
         if has_xyz(header):
             # One --columns serves a whole folder, so it may rename a file's columns but not move its axes.
             given = [] if columns is None else given_names(columns)
-            agrees = len(given) == len(header) and all(
-                given.index(axis) == header.index(axis) for axis in XYZ
-            )
+            agrees = len(given) == len(header) and all(given.index(axis) == header.index(axis) for axis in XYZ)
             return given if agrees else header
         if columns is None and _DEGREES.intersection(header):
             raise InputError("holds latitudes and longitudes; project them to metres, like the heights")
         if columns is None and any(is_known(name) for name in header if name not in ("red", "green", "blue")):
-            raise InputError(
-                f"its columns are ambiguous: which of {', '.join(header)} are x, y and z? {COLUMNS_HINT}"
-            )
+            raise InputError(f"its columns are ambiguous: which of {', '.join(header)} are x, y and z? {COLUMNS_HINT}")
         first, second, third = (*self.dialect.numeric, 0, 0, 0)[:3]
         if columns is None and table.shape[1] >= 3 and second - first != third - second:
             raise InputError(
@@ -138,9 +130,7 @@ def read(path: Path, columns: Sequence[str] | None) -> Cloud:
 
 def _join(cells: Iterable[str], delimiter: str | None) -> str:
     separator = delimiter or " "
-    quoted = (
-        '"' + cell.replace('"', '""') + '"' if separator in cell or '"' in cell else cell for cell in cells
-    )
+    quoted = ('"' + cell.replace('"', '""') + '"' if separator in cell or '"' in cell else cell for cell in cells)
     return separator.join(quoted)
 
 
@@ -161,9 +151,7 @@ def write(path: Path, cloud: Cloud) -> None:
             file.writelines((delimiter or " ").join(row) + "\n" for row in zip(*cells, strict=True))
 
 
-def copy_with_labels(
-    source: Path, destination: Path, labels: np.ndarray, columns: Sequence[str] | None
-) -> None:
+def copy_with_labels(source: Path, destination: Path, labels: np.ndarray, columns: Sequence[str] | None) -> None:
     text = _Table(source)
     dialect = text.dialect
     names = text.names(text.numbers(), columns)
@@ -201,9 +189,7 @@ def _labelled_preamble(text: _Table, names: list[str], add_label: bool) -> list[
     cells = [] if dialect.header is None else dialect.cells(preamble[dialect.header].lstrip(" #/%"))
     if dialect.header is not None and len(cells) == dialect.width and names == list(dialect.names or ()):
         old = preamble[dialect.header]
-        preamble[dialect.header] = (dialect.delimiter or " ").join([old.rstrip("\r\n"), *extra]) + _ending(
-            old
-        )
+        preamble[dialect.header] = (dialect.delimiter or " ").join([old.rstrip("\r\n"), *extra]) + _ending(old)
         return preamble
     by_place = dict(enumerate(cells if len(cells) == dialect.width else ["_"] * dialect.width))
     by_place.update(zip(dialect.numeric, names, strict=True))

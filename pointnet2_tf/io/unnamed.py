@@ -18,9 +18,7 @@ def given_names(columns: Sequence[str]) -> list[str]:
     return names
 
 
-def name_columns(
-    table: np.ndarray, columns: Sequence[str] | None, intensity_fourth: bool = False
-) -> list[str]:
+def name_columns(table: np.ndarray, columns: Sequence[str] | None, intensity_fourth: bool = False) -> list[str]:
     """Names each column of `table` `(N,C)`: as `columns` says, else by its values, else by its place.
 
     `intensity_fourth` is for formats whose convention is x, y, z, intensity.

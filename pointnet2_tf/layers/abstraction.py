@@ -34,13 +34,10 @@ class Abstraction(PointLayer):
         self.pooling = arguments.choice("pooling", pooling, POOLINGS)
         options = {"batch_norm": batch_norm, "bn_momentum": bn_momentum, **inherited(self)}
         self.branches = [
-            SharedMLP(checked_widths("mlp", widths), name=f"branch_{i}", **options)
-            for i, widths in enumerate(branches)
+            SharedMLP(checked_widths("mlp", widths), name=f"branch_{i}", **options) for i, widths in enumerate(branches)
         ]
         self.mlp2 = None if mlp2 is None else SharedMLP(checked_widths("mlp2", mlp2), name="mlp2", **options)
-        self._pooled_width = sum(branch.widths[-1] for branch in self.branches) * (
-            2 if pooling == "max_and_avg" else 1
-        )
+        self._pooled_width = sum(branch.widths[-1] for branch in self.branches) * (2 if pooling == "max_and_avg" else 1)
         #: Of the output features.
         self.width = self.mlp2.widths[-1] if self.mlp2 else self._pooled_width
 
@@ -93,9 +90,7 @@ class LocalAbstraction(Abstraction):
     ) -> None:
         super().__init__(branches, **kwargs)
         self.npoint = arguments.count("npoint", npoint)
-        self.radii = [
-            None if knn and radius is None else arguments.positive("radius", radius) for radius in radii
-        ]
+        self.radii = [None if knn and radius is None else arguments.positive("radius", radius) for radius in radii]
         self.nsamples = [arguments.count("nsample", nsample) for nsample in nsamples]
         self.knn = knn
         self.presampled = presampled
@@ -131,9 +126,7 @@ class LocalAbstraction(Abstraction):
     ) -> Groups:
         if self.knn:
             idx = ops.knn_point(nsample, xyz, centers, lengths)[1]
-            count = tf.broadcast_to(
-                tf.minimum(clipped_lengths(xyz, lengths), nsample)[:, None], tf.shape(idx)[:2]
-            )
+            count = tf.broadcast_to(tf.minimum(clipped_lengths(xyz, lengths), nsample)[:, None], tf.shape(idx)[:2])
         else:
             idx, count = ops.query_ball_point(radius, nsample, xyz, centers, lengths)
         if lengths is not None:
@@ -143,17 +136,13 @@ class LocalAbstraction(Abstraction):
     def compute_output_spec(self, xyz: Any, *_: Any, **__: Any) -> tuple[Any, Any]:
         batch, points, dims = xyz.shape
         centroids = min(self.npoint, points or self.npoint)
-        return keras.KerasTensor((batch, centroids, dims), "float32"), self._features_spec(
-            batch, centroids, self.width
-        )
+        return keras.KerasTensor((batch, centroids, dims), "float32"), self._features_spec(batch, centroids, self.width)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"npoint": self.npoint, "knn": self.knn, "presampled": self.presampled}
 
 
-def cloud_arguments(
-    xyz: Any, features: Any, lengths: Any
-) -> tuple[tf.Tensor, tf.Tensor | None, tf.Tensor | None]:
+def cloud_arguments(xyz: Any, features: Any, lengths: Any) -> tuple[tf.Tensor, tf.Tensor | None, tf.Tensor | None]:
     shapes = arguments.Shapes()
     xyz = shapes.coordinates("xyz", xyz)
     return (

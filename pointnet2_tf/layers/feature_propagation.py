@@ -41,16 +41,12 @@ class FeaturePropagation(PointLayer):
         super().__init__(**kwargs)
         self.k = arguments.count("k", k)
         self.p = arguments.positive("p", p)
-        self.mlp = SharedMLP(
-            checked_widths("mlp", mlp), batch_norm, bn_momentum, name="mlp", **inherited(self)
-        )
+        self.mlp = SharedMLP(checked_widths("mlp", mlp), batch_norm, bn_momentum, name="mlp", **inherited(self))
         #: Of the output features.
         self.width = self.mlp.widths[-1]
 
     def build(self, features2_shape: Shape, features1_shape: Shape | None = None) -> None:
-        self.mlp.build(
-            (None, channels("features2", features2_shape) + channels("features1", features1_shape))
-        )
+        self.mlp.build((None, channels("features2", features2_shape) + channels("features1", features1_shape)))
 
     def call(
         self,
@@ -69,23 +65,15 @@ class FeaturePropagation(PointLayer):
         else:
             xyz2 = zero_padding(shapes.coordinates("xyz2", xyz2, "BMD"), lengths)
             features2 = zero_padding(shapes.floats("features2", features2, "BMF", None), lengths)
-            carried = ops.three_interpolate(
-                features2, *self._neighbors(zero_padding(xyz1, lengths), xyz2, lengths)
-            )
+            carried = ops.three_interpolate(features2, *self._neighbors(zero_padding(xyz1, lengths), xyz2, lengths))
         if features1 is not None:
-            carried = tf.concat(
-                [carried, shapes.floats("features1", features1, "BNC", carried.dtype)], axis=-1
-            )
+            carried = tf.concat([carried, shapes.floats("features1", features1, "BNC", carried.dtype)], axis=-1)
         return self.mlp(carried, lengths=lengths, training=training)
 
-    def _neighbors(
-        self, xyz1: tf.Tensor, xyz2: tf.Tensor, lengths: tf.Tensor | None
-    ) -> tuple[tf.Tensor, tf.Tensor]:
+    def _neighbors(self, xyz1: tf.Tensor, xyz2: tf.Tensor, lengths: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
         found, idx = ops.knn_point(self.k, xyz2, xyz1, lengths)
         # The search has no gradient, so measure again.
-        squared = tf.reduce_sum(
-            tf.math.squared_difference(ops.group_point(xyz2, idx), xyz1[:, :, None]), axis=-1
-        )
+        squared = tf.reduce_sum(tf.math.squared_difference(ops.group_point(xyz2, idx), xyz1[:, :, None]), axis=-1)
         squared = tf.maximum(squared, _LEAST_SQUARED_DISTANCE)
         # Relative to the nearest, no power overflows.
         weights = tf.stop_gradient(squared[..., :1]) / squared

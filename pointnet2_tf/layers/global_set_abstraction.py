@@ -23,9 +23,7 @@ class GlobalSetAbstraction(Abstraction):
     def __init__(self, mlp: Sequence[int], **kwargs: Any) -> None:
         super().__init__([mlp], **kwargs)
 
-    def call(
-        self, xyz: Any, features: Any = None, lengths: Any = None, training: bool | None = None
-    ) -> tf.Tensor:
+    def call(self, xyz: Any, features: Any = None, lengths: Any = None, training: bool | None = None) -> tf.Tensor:
         xyz, features, lengths = cloud_arguments(xyz, features, lengths)
         return tf.squeeze(self._pool([(Groups(xyz, lengths), features)], lengths, training), 1)
 

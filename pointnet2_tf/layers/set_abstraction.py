@@ -32,9 +32,7 @@ class SetAbstraction(LocalAbstraction):
     ((None, 512, 3), (None, 512, 128))
     """
 
-    def __init__(
-        self, npoint: int, radius: float | None, nsample: int, mlp: Sequence[int], **kwargs: Any
-    ) -> None:
+    def __init__(self, npoint: int, radius: float | None, nsample: int, mlp: Sequence[int], **kwargs: Any) -> None:
         super().__init__(npoint, [radius], [nsample], [mlp], **kwargs)
 
     def get_config(self) -> dict[str, Any]:

@@ -55,9 +55,7 @@ class SetAbstractionMRG(LocalAbstraction):
         training: bool | None = None,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         xyz, features, lengths = cloud_arguments(xyz, features, lengths)
-        return self._abstract(
-            [(xyz, features), cloud_arguments(raw_xyz, raw_features, lengths)[:2]], lengths, training
-        )
+        return self._abstract([(xyz, features), cloud_arguments(raw_xyz, raw_features, lengths)[:2]], lengths, training)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {

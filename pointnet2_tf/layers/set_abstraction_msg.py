@@ -27,10 +27,7 @@ class SetAbstractionMSG(LocalAbstraction):
         mlps: Sequence[Sequence[int]],
         **kwargs: Any,
     ) -> None:
-        if not all(
-            isinstance(scales, Sequence) and 0 < len(scales) == len(mlps)
-            for scales in (mlps, radii, nsamples)
-        ):
+        if not all(isinstance(scales, Sequence) and 0 < len(scales) == len(mlps) for scales in (mlps, radii, nsamples)):
             raise InputError(
                 "`radii`, `nsamples` and `mlps` must be lists with an entry for each scale. "
                 f"Received: radii={radii}, nsamples={nsamples}, mlps={mlps}"

@@ -24,9 +24,7 @@ class SharedMLP(PointLayer):
     (None, None, 128)
     """
 
-    def __init__(
-        self, widths: Sequence[int], batch_norm: bool = True, bn_momentum: float = 0.9, **kwargs: Any
-    ) -> None:
+    def __init__(self, widths: Sequence[int], batch_norm: bool = True, bn_momentum: float = 0.9, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         if not 0 <= bn_momentum <= 1:
             raise InputError(f"`bn_momentum` must be from 0 to 1. Received: bn_momentum={bn_momentum}")
@@ -37,9 +35,7 @@ class SharedMLP(PointLayer):
     def build(self, features_shape: Shape) -> None:
         def vectors(name: str, initializer: str, trainable: bool = True) -> list[keras.Variable]:
             return [
-                self.add_weight(
-                    (width,), initializer, name=f"{name}_{i}", trainable=trainable, aggregation="mean"
-                )
+                self.add_weight((width,), initializer, name=f"{name}_{i}", trainable=trainable, aggregation="mean")
                 for i, width in enumerate(self.widths)
             ]
 
@@ -54,9 +50,7 @@ class SharedMLP(PointLayer):
             self.means = vectors("moving_mean", "zeros", trainable=False)
             self.variances = vectors("moving_variance", "ones", trainable=False)
             state = {"trainable": False, "aggregation": "only_first_replica"}
-            self.momentum = self.add_weight(
-                (), keras.initializers.Constant(self.bn_momentum), name="momentum", **state
-            )
+            self.momentum = self.add_weight((), keras.initializers.Constant(self.bn_momentum), name="momentum", **state)
             self.batches_seen = self.add_weight((), "zeros", name="batches_seen", **state)
 
     def call(self, features: Any, lengths: Any = None, training: bool | None = None) -> tf.Tensor:

@@ -36,12 +36,8 @@ class StatelessDropout(keras.layers.Layer):
         self.step.assign(step + 1)
         # A byte for each value: drawing the bits is most of the cost of dropout on every point.
         count = tf.size(inputs, tf.int64)
-        words = tf.random.stateless_uniform(
-            [(count + 3) // 4], [self.seed, draw], None, None, tf.int32, alg="philox"
-        )
-        keep = tf.reshape(
-            tf.reshape(tf.bitcast(words, tf.uint8), [-1])[:count] >= threshold, tf.shape(inputs)
-        )
+        words = tf.random.stateless_uniform([(count + 3) // 4], [self.seed, draw], None, None, tf.int32, alg="philox")
+        keep = tf.reshape(tf.reshape(tf.bitcast(words, tf.uint8), [-1])[:count] >= threshold, tf.shape(inputs))
         return inputs * (tf.cast(keep, inputs.dtype) * (256 / (256 - threshold)))
 
     def compute_output_shape(self, input_shape: Any) -> Any:

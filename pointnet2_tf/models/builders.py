@@ -24,9 +24,7 @@ def classifier(name: str | Architecture, num_classes: int, **options: Any) -> Cl
     return Classifier(_table(name, architectures.CLASSIFIERS), num_classes, **options)
 
 
-def part_segmenter(
-    name: str | Architecture, num_classes: int, num_categories: int = 0, **options: Any
-) -> Segmenter:
+def part_segmenter(name: str | Architecture, num_classes: int, num_categories: int = 0, **options: Any) -> Segmenter:
     """A network from a shape's normalised points to logits `(B,N,num_classes)`: `ssg`, `msg` or `pointnet`.
 
     With `num_categories`, its input is `{"points": ..., "category": ...}`. The options are `classifier`'s.

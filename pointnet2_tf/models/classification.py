@@ -17,7 +17,7 @@ class Classifier(Network):
     """
 
     def call(self, inputs: Any, training: bool | None = None, ordered: bool = False) -> tf.Tensor:
-        return self._head(self.embed(inputs, training, ordered), None, training)
+        return self.head(self.embed(inputs, training, ordered), None, training)
 
     def embed(self, inputs: Any, training: bool | None = False, ordered: bool = False) -> tf.Tensor:
         """The global feature vector `(B,C)` that the head classifies."""

@@ -46,8 +46,9 @@ class Metadata:
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         """The inverse of `dataclasses.asdict`, after a trip through JSON."""
-        normalization = Normalization(**_with_tuples(config["normalization"]))
-        return cls(**_with_tuples(config) | {"normalization": normalization})
+        fields = _with_tuples(config)
+        fields["normalization"] = Normalization(**_with_tuples(config["normalization"]))
+        return cls(**fields)
 
 
 def _with_tuples(config: dict[str, Any]) -> dict[str, Any]:

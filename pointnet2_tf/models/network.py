@@ -25,9 +25,7 @@ def split_inputs(inputs: Any, dtype: Any = None) -> tuple[tf.Tensor, tf.Tensor |
     """The points, lengths and categories of a model's input, which is the points or a dictionary."""
     given = dict(inputs) if isinstance(inputs, Mapping) else {"points": inputs}
     if "points" not in given or not given.keys() <= {"points", "lengths", "category"}:
-        raise InputError(
-            f"The input needs `points`, and may have `lengths` and `category`. Received: {list(given)}"
-        )
+        raise InputError(f"The input needs `points`, and may have `lengths` and `category`. Received: {list(given)}")
     shapes = arguments.Shapes()
     points, category = shapes.floats("points", given["points"], "BNW", dtype), given.get("category")
     return (
@@ -61,12 +59,9 @@ class Network(keras.Model):
         self.global_level = pooled and layers.GlobalSetAbstraction(
             pooled, name="global", **options | ({"use_xyz": False} if stem else {})
         )
-        self.raw_global_level = raw_pooled and layers.GlobalSetAbstraction(
-            raw_pooled, name="raw_global", **options
-        )
+        self.raw_global_level = raw_pooled and layers.GlobalSetAbstraction(raw_pooled, name="raw_global", **options)
         self.hidden = [
-            layers.SharedMLP([w], name=f"hidden_{i + 1}", **shared)
-            for i, w in enumerate(architecture["head"])
+            layers.SharedMLP([w], name=f"hidden_{i + 1}", **shared) for i, w in enumerate(architecture["head"])
         ]
         self.dropouts = [
             layers.StatelessDropout(
@@ -74,9 +69,7 @@ class Network(keras.Model):
             )
             for i in range(len(self.hidden))
         ]
-        self.logits = keras.layers.Dense(
-            num_classes, name="logits", dtype="float32", trainable=self.trainable
-        )
+        self.logits = keras.layers.Dense(num_classes, name="logits", dtype="float32", trainable=self.trainable)
 
     @property
     def architecture(self) -> Architecture:
@@ -120,14 +113,10 @@ class Network(keras.Model):
 
     def _input_level(self, points: tf.Tensor, lengths: tf.Tensor | None, training: bool | None) -> Level:
         if points.shape[2] != self.input_width:
-            raise InputError(
-                f"`points` must have shape (B,N,{self.input_width}). Received: shape {points.shape}"
-            )
+            raise InputError(f"`points` must have shape (B,N,{self.input_width}). Received: shape {points.shape}")
         points = tf.cast(points, tf.float32)
         if self.stem:
-            return Level(
-                points[..., : self.dimensions], self.stem(points, lengths=lengths, training=training)
-            )
+            return Level(points[..., : self.dimensions], self.stem(points, lengths=lengths, training=training))
         if self.input_width == self.dimensions:
             return Level(points, None)
         return Level(points[..., : self.dimensions], points[..., self.dimensions :])
@@ -145,7 +134,7 @@ class Network(keras.Model):
         codes = [layer(*level, **options) for layer, level in sources if layer]
         return levels, tf.concat(codes, axis=-1) if codes else None
 
-    def _head(self, features: tf.Tensor, lengths: tf.Tensor | None, training: bool | None) -> tf.Tensor:
+    def head(self, features: tf.Tensor, lengths: tf.Tensor | None, training: bool | None) -> tf.Tensor:
         for hidden, dropout in zip(self.hidden, self.dropouts, strict=True):
             features = dropout(hidden(features, lengths=lengths, training=training), training=training)
         return self.logits(features)

@@ -20,9 +20,7 @@ class Segmenter(Network):
     first n points in the model's order are encoded, and all N are labelled from them.
     """
 
-    def __init__(
-        self, architecture: Architecture, num_classes: int, num_categories: int = 0, **kwargs: Any
-    ) -> None:
+    def __init__(self, architecture: Architecture, num_classes: int, num_categories: int = 0, **kwargs: Any) -> None:
         super().__init__(architecture, num_classes, **kwargs)
         self.num_categories = num_categories
         self._skip_xyz = architecture.get("skip_xyz", False)
@@ -47,27 +45,19 @@ class Segmenter(Network):
             order = point_order(points, None if lengths is None else valid_slots(points, lengths))
             points = tf.gather(points, order, batch_dims=1)
         every = self._input_level(points, lengths, training)
-        encoded = (
-            every
-            if context is None
-            else Level(*(part if part is None else part[:, :context] for part in every))
-        )
+        encoded = every if context is None else Level(*(part if part is None else part[:, :context] for part in every))
         levels, code = self._encode(encoded, lengths, training)
         levels[0] = Level(every.xyz, self._last_skip(every, category))
 
         sparse = levels.pop() if code is None else Level(None, code)
         for layer, dense in zip(self.propagations, reversed(levels), strict=True):
-            carried = layer(
-                dense.xyz, sparse.xyz, dense.features, sparse.features, lengths=lengths, training=training
-            )
+            carried = layer(dense.xyz, sparse.xyz, dense.features, sparse.features, lengths=lengths, training=training)
             sparse = Level(dense.xyz, carried)
-        logits = zero_padding(self._head(sparse.features, lengths, training), lengths)
+        logits = zero_padding(self.head(sparse.features, lengths, training), lengths)
         if not ordered:
             logits = restore_order(logits, order)
         if lengths is not None:
-            logits._keras_mask = valid_slots(
-                logits, lengths
-            )  # Keras leaves these slots out of losses and metrics.
+            logits._keras_mask = valid_slots(logits, lengths)  # Keras leaves these slots out of losses and metrics.
         return logits
 
     def _last_skip(self, level: Level, category: tf.Tensor | None) -> tf.Tensor | None:
@@ -76,9 +66,7 @@ class Segmenter(Network):
             parts.append(tf.cast(level.features, tf.float32))
         if self.num_categories:
             if category is None:
-                raise InputError(
-                    "This model needs each shape's `category` in its input. Received: only points"
-                )
+                raise InputError("This model needs each shape's `category` in its input. Received: only points")
             # Unlike `one_hot`, a gather refuses a category that is out of range.
             one_hot = tf.gather(tf.eye(self.num_categories), category, name="category")[:, None]
             parts.append(tf.tile(one_hot, [1, size(level.xyz, 1), 1]))

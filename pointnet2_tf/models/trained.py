@@ -46,9 +46,7 @@ class TrainedModel(keras.Model):
     def call(self, inputs: Any, training: bool | None = None) -> tf.Tensor:
         return self.vote(inputs, training=training)
 
-    def vote(
-        self, inputs: Any, seed: Any = 0, rotation: Any = None, training: bool | None = False
-    ) -> tf.Tensor:
+    def vote(self, inputs: Any, seed: Any = 0, rotation: Any = None, training: bool | None = False) -> tf.Tensor:
         """The logits for the point order of another `seed`, with every cloud turned by `rotation` `(D,D)`."""
         prepared, order = self._prepare(inputs, seed, rotation)
         if self.metadata.task == "cls":
@@ -78,9 +76,7 @@ class TrainedModel(keras.Model):
             raise InputError(
                 f"`points` must have shape (B,N,{self.network.input_width}): {columns}. Received: shape {points.shape}"
             )
-        valid = valid_slots(points, clipped_lengths(points, lengths)) & tf.reduce_all(
-            tf.math.is_finite(points), 2
-        )
+        valid = valid_slots(points, clipped_lengths(points, lengths)) & tf.reduce_all(tf.math.is_finite(points), 2)
         if metadata.task == "sem_seg":
             points = self._snapped(points, valid)
         order = point_order(points, valid, seed, metadata.num_point if metadata.task == "cls" else None)
@@ -88,9 +84,7 @@ class TrainedModel(keras.Model):
         points = normalization.apply(tf.gather(points, order, batch_dims=1), lengths)
         if rotation is not None:
             points = normalization.transform(points, tf.cast(rotation, tf.float32)[None])
-        return {"points": points, "lengths": lengths} | (
-            {} if category is None else {"category": category}
-        ), order
+        return {"points": points, "lengths": lengths} | ({} if category is None else {"category": category}), order
 
     def _snapped(self, points: tf.Tensor, valid: tf.Tensor) -> tf.Tensor:
         """Moving a scene changes the last bits of its points, and with them the order, unless they are rounded."""
@@ -111,9 +105,11 @@ class TrainedModel(keras.Model):
         return self.network.compute_output_spec(inputs)
 
     def get_config(self) -> dict[str, Any]:
+        network = keras.saving.serialize_keras_object(self.network)
+        network.pop("compile_config", None)  # A trained model is for prediction, whatever fitted its network.
         return super().get_config() | {
             "format_version": FORMAT_VERSION,
-            "network": keras.saving.serialize_keras_object(self.network),
+            "network": network,
             "input_width": self.network.input_width,
             # As text, so that Keras reads no meaning into the user's names.
             "metadata": json.dumps(dataclasses.asdict(self.metadata)),

@@ -51,9 +51,7 @@ class Shapes:
         tensor = tf.convert_to_tensor(value)
         if not tensor.dtype.is_integer:
             raise InputError(f"`{name}` must hold integers. Received: dtype {tensor.dtype.name}")
-        return self._check(
-            name, tensor if tensor.dtype == tf.int32 else tf.saturate_cast(tensor, tf.int32), layout
-        )
+        return self._check(name, tensor if tensor.dtype == tf.int32 else tf.saturate_cast(tensor, tf.int32), layout)
 
     def lengths(self, value: Any) -> tf.Tensor | None:
         return None if value is None else self.integers("lengths", value, "B")
@@ -69,9 +67,7 @@ class Shapes:
             if size is not None:
                 known, source = self._sizes.setdefault(letter, (size, name))
                 if size != known:
-                    raise InputError(
-                        f"{wanted}, with {letter}={known} as in `{source}`. Received: shape {shape}"
-                    )
+                    raise InputError(f"{wanted}, with {letter}={known} as in `{source}`. Received: shape {shape}")
         return tensor
 
 

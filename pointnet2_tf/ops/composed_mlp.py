@@ -13,9 +13,7 @@ from pointnet2_tf.ops.padding import clipped_lengths, size, valid_slots, zero_pa
 _DISTANCE_DECAY = 5.0
 
 
-def pooled_mlp(
-    mlp: Mlp, groups: Groups, features: tf.Tensor | None, use_xyz: bool, pooling: str
-) -> MlpOutput:
+def pooled_mlp(mlp: Mlp, groups: Groups, features: tf.Tensor | None, use_xyz: bool, pooling: str) -> MlpOutput:
     xyz = zero_padding(groups.xyz, groups.lengths)
     if groups.idx is None or groups.count is None:
         offsets = xyz[:, None]
@@ -61,9 +59,7 @@ def point_mlp(mlp: Mlp, features: tf.Tensor, lengths: tf.Tensor | None) -> MlpOu
         mlp, lambda kernel: _multiply(inputs, kernel, mlp.dtype), valid, fold=features.shape.rank > 2
     )
     shape = [size(features, axis) for axis in range(features.shape.rank - 1)]
-    return MlpOutput(
-        zero_padding(tf.reshape(tf.nn.relu(rows), [*shape, rows.shape[-1]]), lengths), statistics
-    )
+    return MlpOutput(zero_padding(tf.reshape(tf.nn.relu(rows), [*shape, rows.shape[-1]]), lengths), statistics)
 
 
 def _layers(
@@ -83,9 +79,7 @@ def _layers(
             mean = _mean(product, valid)
             variance = _mean(tf.math.squared_difference(product, tf.stop_gradient(mean)), valid)
             statistics.append((mean, variance))
-        rows = tf.cast(
-            tf.nn.batch_normalization(product, mean, variance, beta, gamma, mlp.epsilon), mlp.dtype
-        )
+        rows = tf.cast(tf.nn.batch_normalization(product, mean, variance, beta, gamma, mlp.epsilon), mlp.dtype)
     return MlpOutput(rows, statistics)
 
 

@@ -43,9 +43,7 @@ def _run(mlp: Mlp, groups: list[tf.Tensor], padded_with_first: bool) -> MlpOutpu
     options = {"epsilon": mlp.epsilon, "padded_with_first": padded_with_first}
     if not mlp.batch_statistics:
         return MlpOutput(tf.cast(load().ops.point_net2_pooled_mlp(*inputs, **options), mlp.dtype), [])
-    pooled, _, _, means, variances = load().ops.point_net2_pooled_mlp_forward(
-        *inputs, **options, batch_statistics=True
-    )
+    pooled, _, _, means, variances = load().ops.point_net2_pooled_mlp_forward(*inputs, **options, batch_statistics=True)
     statistics = [tuple(map(tf.stop_gradient, pair)) for pair in zip(means, variances, strict=True)]
     return MlpOutput(tf.cast(pooled, mlp.dtype), statistics)
 
@@ -53,14 +51,10 @@ def _run(mlp: Mlp, groups: list[tf.Tensor], padded_with_first: bool) -> MlpOutpu
 def _arguments(op: tf.Operation) -> tuple[list[Any], dict[str, Any]]:
     inputs, depth = list(op.inputs), op.get_attr("depth")
     weights = [inputs[start : start + depth] for start in range(_GROUP_INPUTS, len(inputs), depth)]
-    return inputs[:_GROUP_INPUTS] + weights, {
-        name: op.get_attr(name) for name in ("epsilon", "padded_with_first")
-    }
+    return inputs[:_GROUP_INPUTS] + weights, {name: op.get_attr(name) for name in ("epsilon", "padded_with_first")}
 
 
-def _backward(
-    op: tf.Operation, outputs: list[tf.Tensor], pooled_grad: tf.Tensor, batch_statistics: bool
-) -> list:
+def _backward(op: tf.Operation, outputs: list[tf.Tensor], pooled_grad: tf.Tensor, batch_statistics: bool) -> list:
     inputs, options = _arguments(op)
     depth = op.get_attr("depth")
     _, values, slots, *statistics = outputs

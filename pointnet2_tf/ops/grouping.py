@@ -27,9 +27,7 @@ def query_ball_point(
     radius = min(max(radius, 1e-30), 1e30)  # Fits float32, and its square is 0 or infinite either way.
     xyz, new_xyz, lengths = _search_arguments("xyz", xyz, "new_xyz", new_xyz, lengths)
     if native := native_ops():
-        idx, count = native.point_net2_query_ball_point(
-            xyz, new_xyz, arguments.listed(lengths), radius, nsample
-        )
+        idx, count = native.point_net2_query_ball_point(xyz, new_xyz, arguments.listed(lengths), radius, nsample)
         return idx, count
     return portable_grouping.query_ball_point(
         radius, nsample, tf.stop_gradient(xyz), tf.stop_gradient(new_xyz), lengths
@@ -54,9 +52,7 @@ def three_nn(xyz1: Any, xyz2: Any, lengths: Any = None) -> tuple[tf.Tensor, tf.T
     return _nearest(3, *_search_arguments("xyz2", xyz2, "xyz1", xyz1, lengths))
 
 
-def _nearest(
-    k: int, xyz: tf.Tensor, queries: tf.Tensor, lengths: tf.Tensor | None
-) -> tuple[tf.Tensor, tf.Tensor]:
+def _nearest(k: int, xyz: tf.Tensor, queries: tf.Tensor, lengths: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
     if native := native_ops():
         idx, distances = native.point_net2_knn_point(xyz, queries, arguments.listed(lengths), k)
         return distances, idx

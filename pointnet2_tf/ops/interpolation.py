@@ -19,9 +19,7 @@ def gather_point(xyz: Any, idx: Any) -> tf.Tensor:
 def group_point(points: Any, idx: Any) -> tf.Tensor:
     """The rows `(B,M,K,C)` of `points` `(B,N,C)` at `idx` `(B,M,K)`. Differentiable."""
     shapes = arguments.Shapes()
-    return _interpolate(
-        shapes.floats("points", points, "BNC", None), shapes.integers("idx", idx, "BMK"), None
-    )
+    return _interpolate(shapes.floats("points", points, "BNC", None), shapes.integers("idx", idx, "BMK"), None)
 
 
 def three_interpolate(points: Any, idx: Any, weight: Any) -> tf.Tensor:

@@ -48,9 +48,7 @@ class Library:
 
     def _choose(self, name: str) -> None:
         if name not in self.simd_targets:
-            raise InputError(
-                f"POINTNET2_SIMD must be one of {', '.join(self.simd_targets)}. Received: {name}"
-            )
+            raise InputError(f"POINTNET2_SIMD must be one of {', '.join(self.simd_targets)}. Received: {name}")
         self._functions.PointNet2UseSimdTarget(self.simd_targets.index(name))
         self.simd_target = name
 

@@ -33,13 +33,9 @@ class Normalization:
         xyz, features = points[..., : self.dimensions], points[..., self.dimensions :]
         if self.center:
             count = tf.cast(clipped_lengths(xyz, lengths), tf.float64)[:, None, None]
-            xyz = zero_padding(
-                xyz - tf.reduce_sum(xyz, axis=1, keepdims=True) / tf.maximum(count, 1), lengths
-            )
+            xyz = zero_padding(xyz - tf.reduce_sum(xyz, axis=1, keepdims=True) / tf.maximum(count, 1), lengths)
         if self.scale is None:
-            squared_radius = tf.reduce_max(
-                tf.reduce_sum(tf.square(xyz), axis=2, keepdims=True), 1, keepdims=True
-            )
+            squared_radius = tf.reduce_max(tf.reduce_sum(tf.square(xyz), axis=2, keepdims=True), 1, keepdims=True)
             xyz *= tf.math.rsqrt(tf.maximum(squared_radius, np.finfo(np.float64).tiny))
         else:
             xyz /= self.scale
@@ -56,6 +52,4 @@ class Normalization:
         normals = points[..., start : start + 3]
         turned = tf.math.l2_normalize(tf.matmul(normals, tf.linalg.inv(matrices), transpose_b=True), axis=2)
         turned *= tf.norm(normals, axis=2, keepdims=True)
-        return tf.concat(
-            [*parts, points[..., self.dimensions : start], turned, points[..., start + 3 :]], axis=2
-        )
+        return tf.concat([*parts, points[..., self.dimensions : start], turned, points[..., start + 3 :]], axis=2)

@@ -9,9 +9,7 @@ from pointnet2_tf.geometry.order import column_keys, scramble
 from pointnet2_tf.ops.padding import size
 
 
-def point_order(
-    points: tf.Tensor, valid: tf.Tensor | None = None, seed: Any = 0, keep: int | None = None
-) -> tf.Tensor:
+def point_order(points: tf.Tensor, valid: tf.Tensor | None = None, seed: Any = 0, keep: int | None = None) -> tf.Tensor:
     """Indices `(B,N)` that sort `points` `(B,N,W)` by a hash of each row, or only the first `keep` of them.
 
     Rows that are not `valid` `(B,N)` come last.

@@ -70,9 +70,7 @@ def _in_chunks(
         )
 
     empty = [tf.TensorArray(dtype, chunks, infer_shape=False) for dtype, _ in results]
-    _, *found = tf.while_loop(
-        lambda chunk, *_: chunk < chunks, search_chunk, (0, *empty), parallel_iterations=4
-    )
+    _, *found = tf.while_loop(lambda chunk, *_: chunk < chunks, search_chunk, (0, *empty), parallel_iterations=4)
     first, second = (
         tf.ensure_shape(tf.transpose(array.concat(), [1, 0, 2]), [*queries.shape[:2], width])
         for array, (_, width) in zip(found, results, strict=True)

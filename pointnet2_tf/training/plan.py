@@ -1,11 +1,9 @@
-"""Turns settings and data into everything that a run needs. Defaults follow from the recipe and the data."""
+"""Turns settings and data into everything that a run needs."""
 
-import copy
 import dataclasses
 import hashlib
 import logging
 import math
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -13,29 +11,32 @@ import numpy as np
 
 from pointnet2_tf import __version__, models
 from pointnet2_tf.data import statistics
-from pointnet2_tf.data.augmentation import Augmentation
 from pointnet2_tf.data.clouds import Clouds, Dataset
 from pointnet2_tf.data.examples import Blocks, Examples, Shapes
-from pointnet2_tf.data.intrinsic import MODES
 from pointnet2_tf.data.labels import stratified_split
 from pointnet2_tf.data.pipeline import BatchMaker
 from pointnet2_tf.data.source import Source
 from pointnet2_tf.errors import InputError
 from pointnet2_tf.geometry.axes import axis_index
-from pointnet2_tf.geometry.blocks import PAPER_BLOCK_SIZE, suggest_block_size
-from pointnet2_tf.models import Metadata, Normalization, TrainedModel
+from pointnet2_tf.models import Metadata, TrainedModel
 from pointnet2_tf.models.architectures import Architecture
 from pointnet2_tf.models.network import Network
-from pointnet2_tf.training import recipes
+from pointnet2_tf.training import defaults, fine_tuning, preparation, recipes
 from pointnet2_tf.training.recipes import RECIPES, Recipe
-from pointnet2_tf.training.settings import ARCHITECTURES, Settings
+from pointnet2_tf.training.settings import Settings
 
 log = logging.getLogger(__name__)
 
 _PAPER_DIGIT_POINTS = 512
-_MOST_SHRINKING = 8
-# A batch grows only if an epoch still has many steps.
-_EXAMPLES_PER_BATCH_STEP = 1000
+_FROM_DATASET = (
+    "class_names",
+    "features",
+    "up_axis",
+    "label_values",
+    "ignored_values",
+    "category_names",
+    "category_parts",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,11 +78,7 @@ class Plan:
         if settings.task == "cls":
             network: Network = models.Classifier(self.architecture, classes, **options)
         else:
-            categories = (
-                0
-                if settings.no_category or len(metadata.category_names) < 2
-                else len(metadata.category_names)
-            )
+            categories = 0 if settings.no_category or len(metadata.category_names) < 2 else len(metadata.category_names)
             network = models.Segmenter(self.architecture, classes, categories, **options)
         network.build((None, None, self.dataset.train.width))
         return network
@@ -110,23 +107,19 @@ class Plan:
 
 def make_plan(settings: Settings, replicas: int = 1) -> Plan:
     recipe = RECIPES[settings.recipe][settings.task]
-    pretrained = _pretrained(settings)
+    pretrained = fine_tuning.load_pretrained(settings)
     source = _source(settings, recipe, pretrained.metadata if pretrained else None)
     dataset, projection = source.load()
     log.info("%s", dataset.description)
-    _check_trainable(dataset, pretrained)
+    _check_trainable(dataset)
+    if pretrained:
+        fine_tuning.check_fits(pretrained, dataset)
     train, validation = _hold_out(dataset.train, settings)
 
-    # Clouds of a few dozen points need few centroids, and fill the machine only in large batches.
-    shrinking = 1
-    ratio = source.num_point / np.median(train.sizes)
-    if recipe.fits_small_clouds and ratio >= 4:
-        shrinking = min(2 ** int(math.log2(ratio)), _MOST_SHRINKING)
-    settings = _with_defaults(settings, recipe, source, dataset, pretrained, shrinking)
+    shrinking = defaults.shrinking(recipe, source.num_point, train)
+    settings = defaults.with_defaults(settings, recipe, source, dataset, pretrained, shrinking)
     if settings.batch_size is None or settings.batch_size < replicas:
-        raise InputError(
-            f"--batch_size is {settings.batch_size}, too small to share among {replicas} devices"
-        )
+        raise InputError(f"--batch_size is {settings.batch_size}, too small to share among {replicas} devices")
 
     if settings.task == "sem_seg":
         up, paper = axis_index(dataset.up_axis), settings.recipe == "paper"
@@ -136,24 +129,13 @@ def make_plan(settings: Settings, replicas: int = 1) -> Plan:
     else:
         examples, per_epoch = Shapes(train, source.num_point), len(train)
     steps_per_epoch = math.ceil(per_epoch / settings.batch_size)
-    epochs = max(
-        min(recipe.max_epoch, recipe.most_examples / per_epoch), recipe.least_steps / steps_per_epoch
-    )
-    settings = dataclasses.replace(settings, max_epoch=settings.max_epoch or math.ceil(epochs))
+    epochs = settings.max_epoch or defaults.epochs(recipe, per_epoch, steps_per_epoch)
+    settings = dataclasses.replace(settings, max_epoch=epochs)
 
-    of_data = (
-        "class_names",
-        "features",
-        "up_axis",
-        "label_values",
-        "ignored_values",
-        "category_names",
-        "category_parts",
-    )
     metadata = Metadata(
-        **{name: getattr(dataset, name) for name in of_data},
+        **{name: getattr(dataset, name) for name in _FROM_DATASET},
         **{name: getattr(settings, name) for name in ("task", "num_point", "rotate", "block_size")},
-        normalization=_normalization(settings, source, dataset, pretrained),
+        normalization=preparation.normalization(settings, source, dataset, pretrained),
         majority_vote=settings.recipe == "paper",
         digits=source.is_digits,
         padded_digits=source.padded_digits,
@@ -166,30 +148,17 @@ def make_plan(settings: Settings, replicas: int = 1) -> Plan:
         dataset,
         validation,
         metadata,
-        pretrained.network.architecture if pretrained else _architecture(settings, shrinking),
+        pretrained.network.architecture if pretrained else preparation.architecture(settings, shrinking),
         BatchMaker(
             examples,
             settings.batch_size or 0,
             metadata.normalization,
-            _augmentation(settings, recipe, metadata),
+            preparation.augmentation(settings, recipe, metadata),
         ),
         statistics.class_weights(train, len(dataset.class_names), settings.class_weights or "none"),
         steps_per_epoch,
         pretrained,
     )
-
-
-def _pretrained(settings: Settings) -> TrainedModel | None:
-    if settings.model_path is None:
-        return None
-    model = models.load(settings.model_path)
-    if model.metadata.task != settings.task:
-        raise InputError(
-            f"{settings.model_path} is a {model.metadata.task} model, not one for {settings.task}"
-        )
-    if settings.model not in (None, model.network.architecture.get("name")):
-        raise InputError(f"--model is {settings.model}, but {settings.model_path} is another network")
-    return model
 
 
 def _source(settings: Settings, recipe: Recipe, before: Metadata | None) -> Source:
@@ -210,35 +179,10 @@ def _source(settings: Settings, recipe: Recipe, before: Metadata | None) -> Sour
             padded_digits=before.padded_digits,
         )
     if source.is_digits and (settings.features or settings.up_axis or settings.columns):
-        raise InputError(
-            "Digits have two coordinates and no features: leave out the flags that describe columns"
-        )
+        raise InputError("Digits have two coordinates and no features: leave out the flags that describe columns")
     if source.is_digits and settings.recipe == "paper":
-        return dataclasses.replace(
-            source, num_point=settings.num_point or _PAPER_DIGIT_POINTS, padded_digits=True
-        )
+        return dataclasses.replace(source, num_point=settings.num_point or _PAPER_DIGIT_POINTS, padded_digits=True)
     return source
-
-
-def _check_trainable(dataset: Dataset, pretrained: TrainedModel | None) -> None:
-    if not len(dataset.train):
-        raise InputError("The data has no training split")
-    if len(dataset.class_names) < 2:
-        raise InputError(
-            f"Training needs at least two classes, and the data has only {dataset.class_names[0]!r}"
-        )
-    if pretrained is None:
-        return
-    before = pretrained.metadata
-    if (before.features, pretrained.network.input_width) != (dataset.features, dataset.train.width):
-        raise InputError(
-            f"The model takes {pretrained.network.input_width} columns with the features {list(before.features)}, "
-            f"and the data has {dataset.train.width} with {list(dataset.features)}"
-        )
-    if getattr(pretrained.network, "num_categories", 0) and before.category_names != dataset.category_names:
-        raise InputError(
-            "The model has other categories as its input. Start from one trained with --no_category"
-        )
 
 
 def _hold_out(clouds: Clouds, settings: Settings) -> tuple[Clouds, Clouds]:
@@ -248,103 +192,8 @@ def _hold_out(clouds: Clouds, settings: Settings) -> tuple[Clouds, Clouds]:
     return clouds.select(kept), clouds.select(held_out)
 
 
-def _with_defaults(
-    settings: Settings,
-    recipe: Recipe,
-    source: Source,
-    dataset: Dataset,
-    pretrained: TrainedModel | None,
-    shrinking: int,
-) -> Settings:
-    """Fills in all but `max_epoch`."""
-    model = settings.model or (pretrained.network.architecture.get("name") if pretrained else None) or "ssg"
-    rotate = "none" if source.is_digits else recipe.augmentation.rotate
-    if source.nonrigid:
-        rotate = "any" if source.nonrigid == "xyz" else "none"  # Intrinsic features do not turn.
-    data_name = Path(settings.data).resolve().name.split(".")[0] if settings.data else "generated"
-    name = [
-        settings.task,
-        model,
-        data_name,
-        settings.nonrigid,
-        None if settings.fold is None else f"fold{settings.fold}",
-    ]
-    defaults = {
-        "model": model,
-        "log_dir": str(Path("runs", "_".join(filter(None, name)))),
-        "num_point": source.num_point,
-        "batch_size": recipe.batch_size
-        * max(min(shrinking, len(dataset.train) // _EXAMPLES_PER_BATCH_STEP), 1),
-        "rotate": rotate,
-        "input_dropout": recipes.INPUT_DROPOUT if model in ("msg", "mrg") else 0.0,
-        "momentum": 0.9 if settings.optimizer == "momentum" else None,
-        **{
-            name: getattr(recipe, name)
-            for name in ("learning_rate", "decay_step", "decay_rate", "class_weights")
-        },
-    }
-    if settings.task == "sem_seg" and settings.block_size is None:
-        defaults["block_size"] = PAPER_BLOCK_SIZE
-        if settings.recipe != "paper":
-            scenes = list(dataset.train)
-            defaults["block_size"] = suggest_block_size(scenes, source.num_point, axis_index(dataset.up_axis))
-    if settings.data and Path(settings.data).exists():  # So that `evaluate` finds it from any folder.
-        settings = dataclasses.replace(settings, data=str(Path(settings.data).resolve()))
-    return dataclasses.replace(
-        settings, **{k: v for k, v in defaults.items() if getattr(settings, k) is None}
-    )
-
-
-def _normalization(
-    settings: Settings, source: Source, dataset: Dataset, pretrained: TrainedModel | None
-) -> Normalization:
-    if settings.block_size:
-        # The table's radii are for the paper's blocks.
-        scale = settings.block_size / PAPER_BLOCK_SIZE
-    else:
-        scale = statistics.typical_radius(dataset.train) if settings.keep_scale else None
-    if pretrained:
-        before = pretrained.metadata.normalization
-        return dataclasses.replace(before, scale=scale or before.scale)
-    if source.is_digits:
-        return Normalization(2, center=False, scale=1.0)
-    if source.nonrigid:
-        return Normalization(MODES[source.nonrigid].dimensions)
-    normals = statistics.normal_column(dataset.features)
-    return Normalization(3, True, scale, *statistics.feature_scaling(dataset.train, normals), normals)
-
-
-def _augmentation(settings: Settings, recipe: Recipe, metadata: Metadata) -> Augmentation:
-    changes: dict[str, Any] = {"rotate": settings.rotate, "input_dropout": settings.input_dropout}
-    if metadata.digits:
-        changes["tilt"] = recipe.digit_tilt
-    elif settings.task != "sem_seg" and metadata.normalization.scale:
-        changes["scale"] = (1, 1)  # Size tells these classes apart.
-    if metadata.normalization.dimensions > 3 and settings.rotate != "none":
-        raise InputError("--rotate does not apply to the geodesic embedding, which no pose changes")
-    return dataclasses.replace(recipe.augmentation, up_axis=metadata.up_axis, **changes)
-
-
-def _architecture(settings: Settings, shrinking: int) -> Architecture:
-    table = copy.deepcopy(ARCHITECTURES[settings.task][settings.model or ""]) | {"name": settings.model}
-    levels = table["levels"]
-    if settings.nonrigid and MODES[settings.nonrigid].features:
-        table["use_xyz"] = False
-    if settings.radii and len(settings.radii) != len(levels):
-        raise InputError(
-            f"--radii needs one for each of the {len(levels)} levels. Received: {list(settings.radii)}"
-        )
-    if settings.knn and (not levels or any("radii" in level for level in levels)):
-        raise InputError(f"--knn needs a network with one scale at each level, which {settings.model} is not")
-    unit = settings.block_size / PAPER_BLOCK_SIZE if settings.block_size else 1
-    for i, level in enumerate(levels):
-        level["npoint"] //= shrinking
-        if settings.knn:
-            level |= {"knn": True, "nsample": settings.knn}
-        elif settings.radii and "radii" in level:
-            # The given radius is the middle scale's, and the others keep their ratios to it.
-            factor = settings.radii[i] / unit / level["radii"][len(level["radii"]) // 2]
-            level["radii"] = [radius * factor for radius in level["radii"]]
-        elif settings.radii:
-            level["radius"] = settings.radii[i] / unit
-    return table
+def _check_trainable(dataset: Dataset) -> None:
+    if not len(dataset.train):
+        raise InputError("The data has no training split")
+    if len(dataset.class_names) < 2:
+        raise InputError(f"Training needs at least two classes, and the data has only {dataset.class_names[0]!r}")

@@ -73,7 +73,9 @@ class Settings:
         arguments.choice("optimizer", self.optimizer, ("adam", "momentum"))
         arguments.choice("class_weights", self.class_weights or "none", ("none", "log", "balanced"))
         if self.model is not None:
-            object.__setattr__(self, "model", _model_name(self.model, self.task))
+            object.__setattr__(self, "model", _model_name(self.model))
+            if self.model_path is None:
+                arguments.choice("model", self.model, ARCHITECTURES[self.task])
         self._check_ranges()
         self._refuse_ignored()
 
@@ -115,10 +117,8 @@ class Settings:
                     raise InputError(f"--{name} is used only {condition}")
 
 
-def _model_name(name: str, task: str) -> str:
+def _model_name(name: str) -> str:
     """Also takes the authors' names, such as pointnet2_cls_msg."""
     if authors := re.fullmatch(r"pointnet2_(?:cls|part_seg|sem_seg)(?:_(ssg|msg))?(?:_one_hot)?", name):
         return authors[1] or "ssg"
-    return arguments.choice(
-        "model", "pointnet" if name == "pointnet_cls_basic" else name, ARCHITECTURES[task]
-    )
+    return "pointnet" if name == "pointnet_cls_basic" else name

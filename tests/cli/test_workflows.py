@@ -127,14 +127,10 @@ def test_scenes(run, tmp_path):
     run("predict", tmp_path / "run", source, "--out", tmp_path / "out.las")
     before, after = laspy.read(source), laspy.read(tmp_path / "out.las")
     np.testing.assert_array_equal(after.xyz, before.xyz)
-    assert np.mean(io.read(tmp_path / "out.las").labels == io.read(source).labels) == pytest.approx(
-        scores["accuracy"]
-    )
+    assert np.mean(io.read(tmp_path / "out.las").labels == io.read(source).labels) == pytest.approx(scores["accuracy"])
     assert "never overwritten" in run("predict", tmp_path / "run", source, "--out", source, code=2).err
     np.savetxt(tmp_path / "bare.xyz", before.xyz)
-    assert (
-        "bare.xyz: has no `intensity`" in run("predict", tmp_path / "run", tmp_path / "bare.xyz", code=2).err
-    )
+    assert "bare.xyz: has no `intensity`" in run("predict", tmp_path / "run", tmp_path / "bare.xyz", code=2).err
 
 
 def test_parts(run, tmp_path):
@@ -142,9 +138,7 @@ def test_parts(run, tmp_path):
     for category, axis in (("lamp", 2), ("boat", 0)):
         for i in range(10):
             xyz = rng.uniform(-1, 1, (80 + i, 3))
-            io.write(
-                tmp_path / f"data/{category}/{i}.ply", io.Cloud(xyz, labels=np.where(xyz[:, axis] > 0, 5, 7))
-            )
+            io.write(tmp_path / f"data/{category}/{i}.ply", io.Cloud(xyz, labels=np.where(xyz[:, axis] > 0, 5, 7)))
     flags = ["--model", "pointnet", "--log_dir", tmp_path / "run", *QUICK, "--max_epoch", 40]
     run("train", "part_seg", "--data", tmp_path / "data", *flags)
     assert json.loads((tmp_path / "run/metrics.json").read_text())["mean_iou"] > 0.75
@@ -187,8 +181,6 @@ def test_the_script_keeps_tensorflow_off_the_screen_and_help_does_not_import_it(
     script = pytestconfig.rootpath / "train/train_cls.py"
     done = subprocess.run([sys.executable, script, "--model", "huge"], capture_output=True, text=True)
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", script, "--help"], capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, "-X", "importtime", script, "--help"], capture_output=True, text=True)
     assert "--max_epoch" in done.stdout
     assert "numpy" not in done.stderr

@@ -60,11 +60,7 @@ def on_the_cpu(call):
     with tf.GradientTape() as tape:
         source = weight if call.op == "dot" else points
         tape.watch(source)
-        rows = (
-            ops.gather_point(points, idx[..., 0])
-            if weight is None
-            else ops.three_interpolate(points, idx, weight)
-        )
+        rows = ops.gather_point(points, idx[..., 0]) if weight is None else ops.three_interpolate(points, idx, weight)
     return [rows if call.op == "gather" else tape.gradient(rows, source, rows_grad)]
 
 
@@ -74,9 +70,7 @@ def test_kernels_match_the_oracle(results):
 
 def test_kernels_match_the_cpu_kernels(results):
     # On a CPU a bad index is an error.
-    calls = [
-        call for call in CALLS.values() if not re.match(r"(gather|scatter|dot)/(bad|no-points)", call.name)
-    ]
+    calls = [call for call in CALLS.values() if not re.match(r"(gather|scatter|dot)/(bad|no-points)", call.name)]
     with ops.use_backend("native"), tf.device("CPU"):
         wanted = [[output.numpy() for output in on_the_cpu(call)] for call in calls]
     assert faults(calls, [results[0][call.name] for call in calls], wanted) == []
@@ -84,9 +78,7 @@ def test_kernels_match_the_cpu_kernels(results):
 
 def test_the_cases_reach_every_kernel(runner, results):
     symbols = subprocess.run(["nm", "-C", runner], capture_output=True, text=True, check=True).stdout
-    kernels = dict(
-        re.findall(r"^(\w+) [tTW] .*::(\w+Kernel(?:<.*>)?)\(pointnet2::Place, .*\)$", symbols, re.M)
-    )
+    kernels = dict(re.findall(r"^(\w+) [tTW] .*::(\w+Kernel(?:<.*>)?)\(pointnet2::Place, .*\)$", symbols, re.M))
     assert len(kernels) >= 20
     launched = set(re.findall(r"launch (\w+)", results[1]))
     assert [name for address, name in kernels.items() if address not in launched] == []

@@ -25,9 +25,7 @@ def members(tmp_path, write_shard, monkeypatch):
     for name in ("ply_data_train0.h5", "ply_data_test0.h5"):
         write_shard(name, [0, 39], points=2048)
         shards[name] = (tmp_path / "data" / name).read_bytes()
-    monkeypatch.setattr(
-        download, "SHARD_MD5", {name: hashlib.md5(shards[name]).hexdigest() for name in shards}
-    )
+    monkeypatch.setattr(download, "SHARD_MD5", {name: hashlib.md5(shards[name]).hexdigest() for name in shards})
     monkeypatch.chdir(tmp_path)
     return shards | {"shape_names.txt": "\n".join(f"class{number}" for number in range(40))}
 

@@ -41,18 +41,14 @@ def test_a_stream_resumes_anywhere_and_shards_split_its_batches():
     whole = list(maker.stream(7, 0, 5).as_numpy_iterator())
     np.testing.assert_equal(list(maker.stream(7, 3, 5).as_numpy_iterator()), whole[3:])
     halves = [labels_of(dataclasses.replace(maker, shard=i, shards=2).stream(7, 0, 5)) for i in range(2)]
-    np.testing.assert_array_equal(
-        np.transpose(halves).ravel(), np.concatenate([labels for _, labels in whole])
-    )
+    np.testing.assert_array_equal(np.transpose(halves).ravel(), np.concatenate([labels for _, labels in whole]))
 
 
 def test_normals_stay_normal_to_a_stretched_and_turned_plane():
     xy = RNG.normal(size=(4, 50, 2))
     planes = np.concatenate([xy, -xy.sum(-1, keepdims=True), np.full((4, 50, 3), 3**-0.5)], axis=-1)
     augmentation = Augmentation("any", scale=(0.5, 2), stretch=True, jitter=0)
-    inputs, _ = next(
-        iter(data.batches(data.Clouds.from_arrays(planes, range(4)), 4, augmentation=augmentation))
-    )
+    inputs, _ = next(iter(data.batches(data.Clouds.from_arrays(planes, range(4)), 4, augmentation=augmentation)))
     xyz, normals = np.split(inputs["points"].numpy(), 2, axis=-1)
     np.testing.assert_allclose(((xyz - xyz[:, :1]) * normals).sum(-1), 0, atol=1e-5)
     np.testing.assert_allclose(np.linalg.norm(normals, axis=-1), 1, atol=1e-5)
@@ -90,6 +86,4 @@ def test_input_dropout_keeps_from_a_twentieth_to_all():
 def test_class_weights():
     clouds = data.Clouds.from_arrays(np.zeros((4, 2, 3)), [0, 0, 0, 1])
     np.testing.assert_allclose(statistics.class_weights(clouds, 2, "balanced"), [4 / 3, 4])
-    np.testing.assert_allclose(
-        statistics.class_weights(clouds, 2, "log"), 1 / np.log([1.95, 1.45]), rtol=1e-6
-    )
+    np.testing.assert_allclose(statistics.class_weights(clouds, 2, "log"), 1 / np.log([1.95, 1.45]), rtol=1e-6)

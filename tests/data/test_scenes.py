@@ -14,12 +14,9 @@ from pointnet2_tf.data.scenes import load_scenes, relabel
 def write_scene(path, values, features=(), count=60):
     random = np.random.default_rng(zlib.crc32(path.name.encode()))
     attributes = {
-        name: random.random((count, 3)) if name == "color" else random.integers(1, 5, count)
-        for name in features
+        name: random.random((count, 3)) if name == "color" else random.integers(1, 5, count) for name in features
     }
-    cloud = io.Cloud(
-        random.random((count, 3)) * [10, 40, 3] + [5e5, 5e6, 0], attributes, np.resize(values, count)
-    )
+    cloud = io.Cloud(random.random((count, 3)) * [10, 40, 3] + [5e5, 5e6, 0], attributes, np.resize(values, count))
     path.parent.mkdir(parents=True, exist_ok=True)
     io.write(path, cloud)
     return cloud
@@ -37,9 +34,7 @@ def test_airborne_tiles_match_laspy(shared_data):
     np.testing.assert_array_equal(
         dataset.test[0], np.column_stack([tile.xyz, *(tile[name] for name in dataset.features)])
     )
-    np.testing.assert_array_equal(
-        np.take(dataset.label_values, dataset.test.point_labels(0)), tile.classification
-    )
+    np.testing.assert_array_equal(np.take(dataset.label_values, dataset.test.point_labels(0)), tile.classification)
     assert not dataset.test[0].flags.writeable
 
     ground = load_scenes(shared_data / "isprs_ground")
@@ -48,17 +43,12 @@ def test_airborne_tiles_match_laspy(shared_data):
 
 def test_any_integers_in_any_format_with_one_ignored(tmp_path):
     written = [
-        write_scene(tmp_path / name, [900, -7, 0, 2**40])
-        for name in ("Train/a.laz", "Train/b.ply", "val/c.csv")
+        write_scene(tmp_path / name, [900, -7, 0, 2**40]) for name in ("Train/a.laz", "Train/b.ply", "val/c.csv")
     ]
     write_scene(tmp_path / "predicted.ply", [5])
     dataset = load_scenes(tmp_path, ignore_label=0)
     assert (dataset.label_values, dataset.class_names[:2]) == ((-7, 900, 2**40), ("-7", "900"))
-    assert (
-        dataset.train.point_labels(0)[:4].tolist()
-        == dataset.test.point_labels(0)[:4].tolist()
-        == [1, 0, -1, 2]
-    )
+    assert dataset.train.point_labels(0)[:4].tolist() == dataset.test.point_labels(0)[:4].tolist() == [1, 0, -1, 2]
     np.testing.assert_array_equal(dataset.train[1], written[1].xyz)
     assert "predicted.ply" in dataset.description
 

@@ -27,7 +27,5 @@ def test_a_part_that_is_absent_and_not_predicted_scores_one():
 
 def test_each_voxel_takes_its_commonest_label():
     xyz = np.array([[0, 0, 0], [0.5, 0.5, 0.5], [0.9, 0, 0], [0, 0, 1.2], [0, 0.1, 1.3], [7, 0, 0]]) + 5e6
-    first, second = metrics.voxel_majorities(
-        xyz, 1, np.array([2, 1, 2, 3, 0, 1]), np.array([0, 4, 4, 1, 1, 2])
-    )
+    first, second = metrics.voxel_majorities(xyz, 1, np.array([2, 1, 2, 3, 0, 1]), np.array([0, 4, 4, 1, 1, 2]))
     assert sorted(zip(first, second, strict=True)) == [(0, 1), (1, 2), (2, 4)]

@@ -104,9 +104,7 @@ def test_cover_has_whole_blocks_whose_weights_fall_to_the_edge():
 @pytest.mark.parametrize("block_size", [1.5, 4.096, 5])
 def test_cover_ignores_a_utm_offset_on_a_millimetre_lattice(block_size):
     xyz = np.round(slab(50_000, [12, 12, 3]), 3)
-    for here, there in zip(
-        *(BlockIndex(each, block_size, 2).cover() for each in (xyz, xyz + UTM)), strict=True
-    ):
+    for here, there in zip(*(BlockIndex(each, block_size, 2).cover() for each in (xyz, xyz + UTM)), strict=True):
         np.testing.assert_array_equal(here, there)
 
 

@@ -49,9 +49,7 @@ def test_rigid_motion_scale_and_vertex_order_change_nothing(subdivisions):
     vertices, faces = potato(subdivisions)
     order = np.random.default_rng(1).permutation(len(vertices))
     moved = Rotation.from_rotvec([1, 2, 3]).apply(vertices)[order] * [-250, 250, 250] + 1e5
-    for before, after in zip(
-        by_corner(vertices, faces), by_corner(moved, np.argsort(order)[faces]), strict=True
-    ):
+    for before, after in zip(by_corner(vertices, faces), by_corner(moved, np.argsort(order)[faces]), strict=True):
         np.testing.assert_allclose(after, before, atol=1e-5)
 
 

@@ -56,8 +56,8 @@ def test_damage_never_gives_another_error(sample, save):
     data = np.frombuffer(sample.read_bytes(), np.uint8)
     for _ in range(int(os.environ.get("POINTNET2_DAMAGE_ROUNDS", 40))):
         damaged = data[: random.choice([len(data), len(data), random.integers(1, 400)])].copy()
-        damaged[random.integers(min(len(damaged), random.choice([350, len(data)])), size=2)] = (
-            random.integers(256, size=2)
+        damaged[random.integers(min(len(damaged), random.choice([350, len(data)])), size=2)] = random.integers(
+            256, size=2
         )
         try:
             assert np.isfinite(io.read(save(sample.name, damaged.tobytes()), mesh_points=8).xyz).all()

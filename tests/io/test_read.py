@@ -63,9 +63,7 @@ def test_binary_ply_with_mixed_polygons_colors_and_labels(save, order):
         + "".join(f"property uchar {name}\r\n" for name in ("red", "green", "blue"))
         + "property ushort label\r\nelement face 2\r\nproperty list uchar int vertex_index\r\nend_header\r\n"
     )
-    rows = [
-        struct.pack(f"{order}3d3BH", *xyz, 255, 51, 0, 300 + at) for at, xyz in enumerate(SQUARE_AND_TRIANGLE)
-    ]
+    rows = [struct.pack(f"{order}3d3BH", *xyz, 255, 51, 0, 300 + at) for at, xyz in enumerate(SQUARE_AND_TRIANGLE)]
     faces = struct.pack(f"{order}B4iB3i", 4, 0, 1, 2, 3, 3, 0, 1, 4)
     path = save("scene.ply", header.encode() + b"".join(rows) + faces)
     cloud = io.read(path, mesh_points=None)
@@ -85,13 +83,11 @@ def test_binary_ply_with_mixed_polygons_colors_and_labels(save, order):
         ("glued.off", "OFF5 2 0\n0 0 0\n1 0 0\n1 1 0\n0 1 0\n0 0 1\n4 0 1 2 3\n3 0 1 4"),
         (
             "a.OFF",
-            "\ufeffOFF\r\n# c\r\n\r\n5 2 0\r\n"
-            "0 0 0\r\n1 0 0\r\n1 1 0\r\n0 1 0\r\n0 0 1\r\n4 0 1 2 3 9\r\n3 0 1 4",
+            "\ufeffOFF\r\n# c\r\n\r\n5 2 0\r\n0 0 0\r\n1 0 0\r\n1 1 0\r\n0 1 0\r\n0 0 1\r\n4 0 1 2 3 9\r\n3 0 1 4",
         ),
         (
             "a.obj",
-            "v 0 0 0\nv 1 0 0\nv 1 1 0\nv\t0 1 0\nf -4 -3 -2 \\\n-1\n"
-            "usemtl b\nv 0 0 1 # c\nf 1/1/1 2//1 5/2\n",
+            "v 0 0 0\nv 1 0 0\nv 1 1 0\nv\t0 1 0\nf -4 -3 -2 \\\n-1\nusemtl b\nv 0 0 1 # c\nf 1/1/1 2//1 5/2\n",
         ),
     ],
 )
@@ -101,9 +97,7 @@ def test_text_meshes(save, name, text):
 
 
 def test_a_nan_vertex_takes_its_faces_with_it(save):
-    cloud = io.read(
-        save("a.obj", "v nan 0 0\nv 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\nf 2 3 4\n"), mesh_points=None
-    )
+    cloud = io.read(save("a.obj", "v nan 0 0\nv 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\nf 2 3 4\n"), mesh_points=None)
     assert cloud.rows.tolist() == [1, 2, 3] and cloud.faces.tolist() == [[0, 1, 2]]
 
 
@@ -160,9 +154,7 @@ def test_five_columns_are_never_read_as_four(save, count):
                 np.testing.assert_array_equal(io.read(path).xyz, table[:, :3])
             except InputError as error:
                 assert "ambiguous" in str(error) and "--columns" in str(error)
-    np.testing.assert_array_equal(
-        io.read(path, columns=["x", "y", "z", "_", "intensity"]).intensity, table[:, 4]
-    )
+    np.testing.assert_array_equal(io.read(path, columns=["x", "y", "z", "_", "intensity"]).intensity, table[:, 4])
 
 
 def independent_reading(path):

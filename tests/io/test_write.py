@@ -21,9 +21,7 @@ def cloud():
         "return_number": random.integers(1, 4, 40),
         "depth": random.random(40).astype(np.float32),
     }
-    return io.Cloud(
-        random.normal(size=(40, 3)) * 500 + [665e3, 5648e3, 0], attributes, random.integers(0, 9, 40)
-    )
+    return io.Cloud(random.normal(size=(40, 3)) * 500 + [665e3, 5648e3, 0], attributes, random.integers(0, 9, 40))
 
 
 @pytest.mark.parametrize("suffix", io.LABEL_SUFFIXES)
@@ -71,9 +69,7 @@ def test_a_las_copy_changes_nothing_else(tmp_path, monkeypatch, point_format, la
     header.add_extra_dim(laspy.ExtraBytesParams("echo", "u2", scales=np.array([0.1]), offsets=np.array([0])))
     header.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr('PROJCS["UTM 32N"]'))
     noise = np.random.default_rng(0).bytes(50 * header.point_format.size)
-    original = laspy.LasData(
-        header, laspy.PackedPointRecord.from_buffer(bytearray(noise), header.point_format)
-    )
+    original = laspy.LasData(header, laspy.PackedPointRecord.from_buffer(bytearray(noise), header.point_format))
     original.evlrs = laspy.vlrs.vlrlist.VLRList([laspy.VLR("survey", 1, record_data=b"notes")])
     original.write(tmp_path / "a.las")
     labels = np.linspace(0, largest, 50).astype(int)
@@ -111,9 +107,7 @@ def test_real_files_get_labelled_copies(shared_data, tmp_path):
         io.write_labels(path, destination, np.arange(len(original)) % 5)
         copy = io.read(destination, mesh_points=None)
         np.testing.assert_array_equal(copy.labels, np.arange(len(original)) % 5)
-        np.testing.assert_equal(
-            (copy.xyz, copy.rows, copy.faces), (original.xyz, original.rows, original.faces)
-        )
+        np.testing.assert_equal((copy.xyz, copy.rows, copy.faces), (original.xyz, original.rows, original.faces))
         for name, values in original.attributes.items():
             np.testing.assert_allclose(copy.attributes[name], values, atol=1e-6, err_msg=path.name)
 

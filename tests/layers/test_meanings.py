@@ -77,9 +77,7 @@ def test_dropout_continues_after_a_reload(tmp_path):
     first = model(ones, training=True).numpy()
     model.save(tmp_path / "model.keras")
     second = model(ones, training=True).numpy()
-    np.testing.assert_array_equal(
-        keras.saving.load_model(tmp_path / "model.keras")(ones, training=True), second
-    )
+    np.testing.assert_array_equal(keras.saving.load_model(tmp_path / "model.keras")(ones, training=True), second)
     assert (first != second).any()
     assert np.mean(first == 0) == pytest.approx(0.25, abs=0.02)
     assert first.mean() == pytest.approx(1, abs=0.03)
@@ -92,9 +90,7 @@ def test_the_functional_example_learns_with_fit_even_when_asked_for_xla():
     points = keras.Input((None, 3))
     xyz, features = layers.SetAbstraction(512, 0.2, 32, [64, 64, 128])(points)
     xyz, features = layers.SetAbstraction(128, 0.4, 64, [128, 128, 256])(xyz, features)
-    model = keras.Model(
-        points, keras.layers.Dense(40)(layers.GlobalSetAbstraction([256, 512, 1024])(xyz, features))
-    )
+    model = keras.Model(points, keras.layers.Dense(40)(layers.GlobalSetAbstraction([256, 512, 1024])(xyz, features)))
     labels = np.arange(32) % 2
     clouds = np.random.normal(0, 0.3, (32, 48, 3)) * np.where(labels[:, None, None], [1, 1, 0], 1)
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)

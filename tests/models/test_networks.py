@@ -48,9 +48,7 @@ def test_the_single_scale_classifier_has_the_papers_widths():
 
 def test_padded_slots_have_no_weight_in_keras_losses_and_metrics():
     network = models.part_segmenter("pointnet", 3, num_categories=2)
-    network.compile(
-        "adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True), metrics=["accuracy"]
-    )
+    network.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True), metrics=["accuracy"])
     rng = np.random.default_rng(0)
     points, labels = rng.normal(size=(2, 20, 3)), rng.integers(3, size=(2, 20))
     inputs = {"points": points, "lengths": np.array([12, 12]), "category": np.array([0, 1])}

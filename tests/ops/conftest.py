@@ -22,8 +22,7 @@ def call_in_graph(function, arguments):
     """Arrays become inputs of which only the last dimension is known; the rest are constants."""
     arrays = {i: value for i, value in enumerate(arguments) if isinstance(value, np.ndarray)}
     specs = [
-        tf.TensorSpec([None] * (a.ndim - 1) + [a.shape[-1] if a.ndim > 2 else None], a.dtype)
-        for a in arrays.values()
+        tf.TensorSpec([None] * (a.ndim - 1) + [a.shape[-1] if a.ndim > 2 else None], a.dtype) for a in arrays.values()
     ]
 
     @tf.function(input_signature=specs, autograph=False)

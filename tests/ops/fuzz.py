@@ -46,9 +46,7 @@ def run_sanitized(folder, first, calls):
     }
     code = f"from tests.ops.fuzz import make_calls; make_calls({first}, {calls})"
     # From the build folder, so that a library in the checkout is not found first.
-    done = subprocess.run(
-        [sys.executable, "-c", code], cwd=folder, env=environment, capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=folder, env=environment, capture_output=True, text=True)
     last_line = done.stdout.strip().rpartition("\n")[2]
     if done.returncode:
         raise RuntimeError(f"{done.stderr[:6000]}\nExit code {done.returncode}, at {last_line}")
@@ -68,15 +66,11 @@ def make_calls(first, calls):
             Caller(loaded.ops, seed, outcomes).call_something()
         seed += 1
     faulthandler.cancel_dump_traceback_later()
-    print(
-        f"{outcomes['answered']} answered, {outcomes['refused']} refused, on {', '.join(loaded.simd_targets)}"
-    )
+    print(f"{outcomes['answered']} answered, {outcomes['refused']} refused, on {', '.join(loaded.simd_targets)}")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--calls", type=int, default=100_000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")

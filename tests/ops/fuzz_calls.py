@@ -106,9 +106,7 @@ class Caller:
         if results is None:
             return None
         assert ((results.idx >= 0) & (results.idx < max(xyz.shape[1], 1))).all()
-        return (
-            ([part[:, -2:] for part in results], (xyz, queries[:, -2:], *lengths)) if self.ordinary else None
-        )
+        return ([part[:, -2:] for part in results], (xyz, queries[:, -2:], *lengths)) if self.ordinary else None
 
     def ball(self):
         radius, nsample = self.pick([0.1, 1.0, 1e4]), self.pick([1, 5, 32, 300])
@@ -144,9 +142,7 @@ class Caller:
             "centers": self.floats(self.batch, groups, dims),
             "idx": self.integers(points, self.batch, groups, k),
             "count": self.integers(k + 1, self.batch, groups),
-            "kernels": [
-                self.floats(*shape) for shape in zip([dims + channels, *widths], widths, strict=False)
-            ],
+            "kernels": [self.floats(*shape) for shape in zip([dims + channels, *widths], widths, strict=False)],
             **{name: [self.floats(width) for width in widths] for name in ("gammas", "betas", "means")},
             "variances": [abs(self.floats(width)) for width in widths],
             "epsilon": 1e-3,

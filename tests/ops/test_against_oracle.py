@@ -44,9 +44,7 @@ def test_every_kind_of_cloud(check, run, cloud, dims):
 def test_the_order_of_the_sum_shows_at_eight_dimensions(check, run, cloud):
     xyz, queries = cloud("random", (1, 200, 8)), cloud("random", (1, 4, 8), seed=1)
     squares = np.square(xyz[0] - queries[0, 0])
-    assert (
-        squares[:, :4].sum(1) + squares[:, 4:].sum(1) != oracle.squared_distances(xyz[0], queries[0, 0])
-    ).any()
+    assert (squares[:, :4].sum(1) + squares[:, 4:].sum(1) != oracle.squared_distances(xyz[0], queries[0, 0])).any()
     check(run, "knn_point", 200, xyz, queries)
     # Every point is the same distance from the first, but for rounding.
     shuffles = np.random.default_rng(0).permuted(np.broadcast_to(queries[0, :, None], (4, 100, 8)), axis=2)
@@ -78,9 +76,7 @@ def test_distances_that_overflow_make_no_neighbours(check, run):
         check_all(check, run, xyz, xyz, radius=1e30)
 
 
-@pytest.mark.parametrize(
-    ("kind", "dims"), [(kind, 3) for kind in KINDS] + [("tenths", d) for d in (1, 2, 8, 9)]
-)
+@pytest.mark.parametrize(("kind", "dims"), [(kind, 3) for kind in KINDS] + [("tenths", d) for d in (1, 2, 8, 9)])
 def test_clouds_large_enough_for_trees(check, run_native, cloud, kind, dims):
     both = cloud(kind, (1, 9100, dims))
     xyz, queries = both[:, :9001], both[:, 8950:]

@@ -50,9 +50,7 @@ def test_mistakes_that_show_before_the_op_runs(op, arguments, name, value):
     ],
 )
 def test_shapes_that_a_graph_learns_only_when_it_runs(run_native, op, arguments, name, value):
-    with pytest.raises(
-        (InputError, tf.errors.InvalidArgumentError), match=f"`{name}` .*shape {re.escape(value)}"
-    ):
+    with pytest.raises((InputError, tf.errors.InvalidArgumentError), match=f"`{name}` .*shape {re.escape(value)}"):
         run_native(op, *arguments)
 
 

@@ -38,9 +38,7 @@ def unusable(request, monkeypatch, tmp_path):
 
 
 def traces_a_native_op():
-    graph = (
-        tf.function(lambda: ops.farthest_point_sample(2, XYZ), autograph=False).get_concrete_function().graph
-    )
+    graph = tf.function(lambda: ops.farthest_point_sample(2, XYZ), autograph=False).get_concrete_function().graph
     return any(op.type.startswith("PointNet2") for op in graph.get_operations())
 
 

@@ -57,9 +57,7 @@ def test_gathers_and_their_gradients(run, shape):
 def test_interpolation_and_its_gradients(run, shape):
     points, idx, weight, upstream = arrays(*shape)
     upstream = upstream[:, :, :1]
-    rows, points_grad, weight_grad = run(
-        with_gradients(ops.three_interpolate), upstream[:, :, 0], points, idx, weight
-    )
+    rows, points_grad, weight_grad = run(with_gradients(ops.three_interpolate), upstream[:, :, 0], points, idx, weight)
     assert_close(rows, oracle.three_interpolate(points, idx, weight))
     assert_close(points_grad, scattered(points, idx, upstream * weight[..., None]))
     assert_close(weight_grad, (oracle.group_point(points, idx).astype(np.float64) * upstream).sum(axis=3))

@@ -98,9 +98,7 @@ def test_balls(formula, batch_statistics, dims, channels, use_xyz, k, widths):
 
     def ours():
         groups = Groups(xyz + nan, tf.constant(lengths), centers, tf.constant(idx), tf.constant(count))
-        return pooled_mlp(
-            make_mlp(layers, batch_statistics), groups, features + nan if channels else None, use_xyz
-        )
+        return pooled_mlp(make_mlp(layers, batch_statistics), groups, features + nan if channels else None, use_xyz)
 
     def reference():
         offsets = [tf.gather(xyz, idx, batch_dims=1) - centers[:, :, None]] * use_xyz
@@ -147,9 +145,7 @@ def test_single_points(formula, batch_statistics, widths):
 def test_a_large_mean_does_not_swamp_the_variance(formula):
     features = np.random.default_rng(3).normal(30_000, 10, (1, 5000, 1)).astype("float32")
     one, zero = tf.ones(1), tf.zeros(1)
-    _, [(_, variance)] = point_mlp(
-        make_mlp([[tf.ones((1, 1)), one, zero, zero, one]], True), tf.constant(features)
-    )
+    _, [(_, variance)] = point_mlp(make_mlp([[tf.ones((1, 1)), one, zero, zero, one]], True), tf.constant(features))
     np.testing.assert_allclose(variance, features.astype("float64").var(), rtol=1e-4)
 
 

@@ -17,7 +17,7 @@ class BackwardPass {
         gradients_(gradients),
         table_(mlp.groups),
         layout_(mlp, table_.size()),
-        first_(cpu, mlp, table_) {
+        first_(cpu, mlp, layout_.Projected(tape)) {
     for (const Layer& layer : mlp.layers) norms_.emplace_back(layer, mlp.epsilon);
   }
 
@@ -28,10 +28,14 @@ class BackwardPass {
     for (size_t i = 0; i + sparse <= layer; ++i) widest = std::max(widest, mlp_.layers[i].width);
     dz_ = Matrix(table_.size(), widest);
 
-    const Matrix group_dz = ThroughPooling(pooled_grad);
+    // If every group is one row, as when the MLP is applied to single points, the two are the same.
+    const bool same_rows = mlp_.groups.k == 1 && table_.size() == mlp_.groups.size();
+    const Matrix apart(same_rows ? 0 : mlp_.groups.size(), mlp_.layers[layer].width);
+    const Rows group_dz = same_rows ? dz_.Corner(dz_.count, apart.width) : Rows(apart);
+    ThroughPooling(pooled_grad, group_dz);
     if (sparse) {
       ThroughPooledLayer(layer--, group_dz);
-    } else {
+    } else if (!same_rows) {
       SpreadToRows(group_dz);
     }
     for (; layer > 0; --layer) ThroughStoredLayer(layer);
@@ -65,11 +69,10 @@ class BackwardPass {
   }
 
   // The last layer's dz at each group's winning rows.
-  Matrix ThroughPooling(const float* pooled_grad) {
+  void ThroughPooling(const float* pooled_grad, Rows group_dz) {
     const int32_t width = mlp_.layers.back().width;
     const Normalization& norm = norms_.back();
     const Rows extremes = layout_.Extremes(tape_);
-    Matrix group_dz(extremes.count, width);
     const Chunks chunks(extremes.count, kBlockRows, 64);
     const ChannelSums sums(chunks.count, width);
     cpu_.ParallelFor(chunks.count, [&](int64_t chunk) {
@@ -87,7 +90,6 @@ class BackwardPass {
       }
     });
     FinishNorm(mlp_.layers.size() - 1, sums);
-    return group_dz;
   }
 
   void SpreadToRows(Rows group_dz) const {
@@ -96,6 +98,10 @@ class BackwardPass {
       for (int64_t group = begin; group < end; ++group) {
         const Rows rows =
             dz_.Corner(dz_.count, width).Slice(table_.FirstRow(group), mlp_.groups.count[group]);
+        if (rows.count == 1) {
+          std::copy_n(group_dz[group], width, rows.data);
+          continue;
+        }
         const int32_t* slots = tape_.slots + group * width;
         for (int32_t slot = 0; slot < rows.count; ++slot) {
           const float* from = group_dz[group];

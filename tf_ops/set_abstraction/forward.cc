@@ -108,7 +108,9 @@ void Infer(const Cpu& cpu, const PooledMlp& mlp, float* pooled) {
         Matrix::Of(cpu, {layer.kernel, layer.width}, layer.inputs, layer.width, norms[i].scale.data());
     widest_hidden = std::max(widest_hidden, layer.inputs);
   }
-  const FirstLayer first(cpu, mlp, table, &norms[0]);
+  const Matrix projected(FirstLayer::ProjectedRows(mlp.groups), mlp.layers[0].width);
+  const FirstLayer first(cpu, mlp, projected, &norms[0]);
+  first.Project(cpu, table);
 
   const int32_t width = mlp.layers.back().width;
   const Chunks chunks = ForwardChunks(table, mlp.layers.back());
@@ -138,7 +140,8 @@ void Forward(const Cpu& cpu, const PooledMlp& mlp, const std::vector<Statistics>
   const RowMath& math = RowMath::Get();
   const RowTable table(mlp.groups);
   const TapeLayout layout(mlp, table.size());
-  const FirstLayer first(cpu, mlp, table);
+  const FirstLayer first(cpu, mlp, layout.Projected(tape));
+  first.Project(cpu, table);
   const Layer& last = mlp.layers.back();
   const Chunks chunks = ForwardChunks(table, last);
 

@@ -17,40 +17,45 @@ Normalization::Normalization(const Layer& layer, float epsilon)
   }
 }
 
-FirstLayer::FirstLayer(const Cpu& cpu, const PooledMlp& mlp, const RowTable& table,
-                       const Normalization* folded)
-    : dims_(mlp.groups.dims), width_(mlp.layers[0].width), addend_(folded ? folded->shift.data() : nullptr) {
-  const Groups& groups = mlp.groups;
+FirstLayer::FirstLayer(const Cpu& cpu, const PooledMlp& mlp, Rows projected, const Normalization* folded)
+    : groups_(mlp.groups), projected_(projected), shift_(folded ? folded->shift.data() : nullptr) {
   const Layer& layer = mlp.layers[0];
-  kernel_ =
-      Matrix::Of(cpu, {layer.kernel, width_}, layer.inputs, width_, folded ? folded->scale.data() : nullptr);
-  if (groups.channels == 0) return;
+  kernel_ = Matrix::Of(cpu, {layer.kernel, layer.width}, layer.inputs, layer.width,
+                       folded ? folded->scale.data() : nullptr);
+}
 
-  projected_ = Matrix(groups.batch * groups.points, width_);
-  std::vector<int64_t> reach(groups.batch);
-  cpu.ParallelFor(groups.batch, [&](int64_t cloud) { reach[cloud] = table.Reach(cloud); });
-  const int64_t step = RoundUp(CeilDiv(1 << 20, int64_t{groups.channels} * width_), 4 * kTileRows);
-  cpu.ParallelForRanges(groups.batch, groups.points, step, [&](int64_t cloud, int64_t begin, int64_t end) {
-    const int64_t first = cloud * groups.points + begin, count = std::min(end, reach[cloud]) - begin;
+void FirstLayer::Project(const Cpu& cpu, const RowTable& table) const {
+  const int64_t channels = groups_.channels;
+  if (channels == 0) return;
+  std::vector<int64_t> reach(groups_.batch);
+  cpu.ParallelFor(groups_.batch, [&](int64_t cloud) { reach[cloud] = table.Reach(cloud); });
+  const int64_t step = RoundUp(CeilDiv(1 << 20, channels * kernel_.width), 4 * kTileRows);
+  cpu.ParallelForRanges(groups_.batch, groups_.points, step, [&](int64_t cloud, int64_t begin, int64_t end) {
+    const int64_t first = cloud * groups_.points + begin, count = std::min(end, reach[cloud]) - begin;
     if (count <= 0) return;
-    RowMath::Get().Multiply(Factor(groups.features, groups.channels).From(first),
-                            kernel_.Slice(dims_, groups.channels), addend_, projected_.Slice(first, count));
+    RowMath::Get().Multiply(Factor(groups_.features, channels).From(first),
+                            kernel_.Slice(groups_.dims, channels), shift_, projected_.Slice(first, count));
   });
-  addend_ = projected_;
 }
 
 Rows FirstLayer::Apply(const Block& block, const Matrix& scratch, bool relu) const {
-  const Rows out = scratch.Corner(block.size, width_);
-  RowMath::Get().Multiply({block.offsets.data(), dims_}, kernel_.Slice(0, dims_),
-                          {addend_.data, addend_.stride, block.points}, out, relu);
+  const Rows out = scratch.Corner(block.size, kernel_.width);
+  const Addend addend = groups_.channels ? Addend(projected_.data, projected_.stride, block.points) : shift_;
+  RowMath::Get().Multiply({block.offsets.data(), groups_.dims}, kernel_.Slice(0, groups_.dims), addend, out,
+                          relu);
   return out;
 }
 
 TapeLayout::TapeLayout(const PooledMlp& mlp, int64_t rows)
     : mlp_(mlp), rows_(rows), starts_{mlp.groups.size() * Padded(mlp.layers.back().width)} {
   for (size_t layer = 0; layer < mlp.layers.size(); ++layer) {
-    starts_.push_back(starts_.back() + (Stores(mlp, layer) ? rows * Padded(mlp.layers[layer].width) : 0));
+    const int64_t stored = layer == 0 ? FirstLayer::ProjectedRows(mlp.groups) : Stores(mlp, layer) ? rows : 0;
+    starts_.push_back(starts_.back() + stored * Padded(mlp.layers[layer].width));
   }
+}
+
+Rows TapeLayout::Projected(const Tape& tape) const {
+  return Output(tape, 0).Slice(0, FirstLayer::ProjectedRows(mlp_.groups));
 }
 
 Rows TapeLayout::Output(const Tape& tape, size_t layer) const {

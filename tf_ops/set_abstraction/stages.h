@@ -18,16 +18,22 @@ struct Normalization {
 // row. Multiplying the offset itself, rather than the point and the centre, avoids cancellation.
 class FirstLayer {
  public:
-  // With `folded`, the output is normalised.
-  FirstLayer(const Cpu& cpu, const PooledMlp& mlp, const RowTable& table,
-             const Normalization* folded = nullptr);
+  // `projected` has a row for each point of the batch, if there are features. With `folded`, the output is
+  // normalised.
+  FirstLayer(const Cpu& cpu, const PooledMlp& mlp, Rows projected, const Normalization* folded = nullptr);
+  static int64_t ProjectedRows(const Groups& groups) {
+    return groups.channels ? groups.batch * groups.points : 0;
+  }
+
+  // Fills `projected`, which Apply reads.
+  void Project(const Cpu& cpu, const RowTable& table) const;
   Rows Apply(const Block& block, const Matrix& scratch, bool relu = false) const;
 
  private:
+  const Groups& groups_;
   Matrix kernel_;
-  Matrix projected_;
-  int32_t dims_, width_;
-  Addend addend_;
+  Rows projected_;
+  const float* shift_;
 };
 
 // Where things are on the tape.
@@ -40,6 +46,8 @@ class TapeLayout {
   static bool Stores(const PooledMlp& mlp, size_t layer) {
     return layer > 0 && (layer + 1 < mlp.layers.size() || mlp.groups.k == 1);
   }
+  // The first layer's product with each point's features.
+  Rows Projected(const Tape& tape) const;
   // A stored layer's output before batch norm.
   Rows Output(const Tape& tape, size_t layer) const;
   // The next block's rows of that, or none if the layer is not stored.
