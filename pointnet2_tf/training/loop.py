@@ -1,16 +1,15 @@
 """Runs the steps, with a progress bar, checkpoints, and a clean stop on a signal or a NaN."""
 
-import contextlib
 import math
 import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
 from pointnet2_tf.errors import InputError
 from pointnet2_tf.progress import bar
+from pointnet2_tf.training.distribution import handling_stop_signals
 from pointnet2_tf.training.plan import Plan
 from pointnet2_tf.training.run_folder import Progress, RunFolder
 from pointnet2_tf.training.trainer import Trainer
@@ -36,17 +35,17 @@ def run_steps(
 
     `end_epoch` gets each epoch's row of the history, and may add to it.
     """
+    signals: list[int] = []
 
-    def save() -> None:
-        values = trainer.values()
-        if not all(np.isfinite(value).all() for value in values):
-            raise _diverged(progress.step)
-        if folder:
-            folder.write_checkpoint(values, progress)
+    def defer(number: int, _: object) -> None:
+        # Only Ctrl-C insists when repeated: a wrapper or a scheduler may deliver SIGTERM twice.
+        if number == signal.SIGINT and number in signals:
+            raise KeyboardInterrupt
+        signals.append(number)
 
     saved_at = time.monotonic()
     steps = bar(total=plan.steps, initial=progress.step, unit="step", disable=folder is None)
-    with steps, _deferred_signals() as signals:
+    with steps, handling_stop_signals(defer):
         while progress.step < plan.steps:
             started = time.monotonic()
             learning_rate, momentum = plan.schedule(progress.step, schedule_start)
@@ -66,36 +65,24 @@ def run_steps(
                 end_epoch(row)
                 progress.history.append(row)
                 progress.sums = Progress().sums
-            if stop or progress.step == plan.steps or started > saved_at + plan.settings.checkpoint_seconds:
-                save()
+            done = progress.step == plan.steps
+            if folder and (stop or done or started >= saved_at + plan.settings.checkpoint_seconds):
+                _save(trainer, progress, folder)
                 saved_at = time.monotonic()
-            if stop:
-                message = (
-                    f"Saved at step {progress.step:,} of {plan.steps:,}. The same command continues the run."
-                )
+            if stop or (done and signals):
+                message = f"Saved at step {progress.step:,} of {plan.steps:,}. The same command continues the run."
                 raise Stopped(message, signals[0] if signals else signal.SIGTERM)
+
+
+def _save(trainer: Trainer, progress: Progress, folder: RunFolder) -> None:
+    values = trainer.values()
+    if not all(np.isfinite(value).all() for value in values):
+        raise _diverged(progress.step)
+    folder.write_checkpoint(values, progress)
 
 
 def _diverged(step: int) -> InputError:
     return InputError(
-        f"The loss or a weight is no longer finite at step {step:,}. The last good checkpoint is kept. "
-        "Try a lower --learning_rate"
+        f"The loss or a weight is no longer finite at step {step:,}. Any earlier checkpoint is kept. "
+        "Try a lower --learning_rate, in another --log_dir"
     )
-
-
-@contextlib.contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Lists Ctrl-C and SIGTERM instead of acting on them. The same signal again acts as usual."""
-    received: list[int] = []
-
-    def note(number: int, _: object) -> None:
-        received.append(number)
-        signal.signal(number, before[number])
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {int(number): signal.signal(number, note) for number in numbers}
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

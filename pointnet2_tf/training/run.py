@@ -14,9 +14,16 @@ from pointnet2_tf.evaluation import plots, score
 from pointnet2_tf.inference import Predictor
 from pointnet2_tf.models import TrainedModel
 from pointnet2_tf.training import distribution
-from pointnet2_tf.training.loop import run_steps
+from pointnet2_tf.training.loop import Stopped, run_steps
 from pointnet2_tf.training.plan import Plan, make_plan
-from pointnet2_tf.training.run_folder import METRICS_FILE, Progress, RunFolder
+from pointnet2_tf.training.run_folder import (
+    CHECKPOINT_FILE,
+    CONFUSION_FILE,
+    CURVES_FILE,
+    METRICS_FILE,
+    Progress,
+    RunFolder,
+)
 from pointnet2_tf.training.settings import Settings
 from pointnet2_tf.training.trainer import Trainer
 
@@ -36,53 +43,26 @@ def train(settings: Settings, strategy: tf.distribute.Strategy | None = None) ->
     chief = distribution.is_chief(strategy)
     plan = make_plan(settings, strategy.num_replicas_in_sync)
     folder = RunFolder(plan.settings.log_dir)
-    if metrics := _finished(folder, _config(folder, plan)):
+    if metrics := folder.results(_config(folder, plan, settings)["steps"]):
         log.info("%s is finished already.", folder.path)
         return metrics if chief else None
 
-    with folder.locked() if chief else contextlib.nullcontext():
-        config = _config(folder, plan)  # Again, now that no other run can change it.
-        values, progress = folder.read_checkpoint() or (None, Progress())
-        if distribution.total(strategy, progress.step) != progress.step * strategy.num_replicas_in_sync:
-            raise InputError(
-                f"The workers see different checkpoints in {folder.path}: they must share that folder"
-            )
-        trainer = Trainer(plan, strategy, progress.step)
-        if values:
-            trainer.restore(values)
-        if not chief:
-            run_steps(plan, trainer, progress, config["schedule_start"], None, lambda row: None)
-            distribution.total(strategy, 0)  # Leaving before the chief has finished would bring it down.
-            return None
-
-        folder.write_config(config)
-        log.info(
-            "%s %s on the %s ops: %d epochs of %d steps of %d, into %s",
-            f"Continuing from step {progress.step:,} of" if progress.step else "Training",
-            plan.settings.model,
-            ops.backend(),
-            plan.settings.max_epoch,
-            plan.steps_per_epoch,
-            plan.settings.batch_size,
-            folder.path,
-        )
-        # Outside the strategy, so that this process can use it alone.
-        model = TrainedModel(trainer.network.copy(), plan.metadata)
-        run_steps(
-            plan,
-            trainer,
-            progress,
-            config["schedule_start"],
-            folder,
-            _epoch_reporter(plan, trainer, model, folder),
-        )
-        model.network.set_weights(trainer.network.get_weights())
-        metrics = _finish(plan, model, progress, folder)
-        distribution.total(strategy, 0)
+    with folder.locked() if chief else contextlib.nullcontext(), distribution.reporting_lost_workers(strategy):
+        config = _config(folder, plan, settings)  # Again, now that no other run can change it.
+        trainer, progress = _restored(plan, strategy, config, folder)
+        try:
+            if chief:
+                metrics = _lead(plan, trainer, progress, config, folder)
+            else:
+                run_steps(plan, trainer, progress, config["schedule_start"], None, lambda row: None)
+        except Stopped:
+            distribution.leave_together(strategy)
+            raise
+        distribution.leave_together(strategy)
         return metrics
 
 
-def _config(folder: RunFolder, plan: Plan) -> dict[str, Any]:
+def _config(folder: RunFolder, plan: Plan, asked: Settings) -> dict[str, Any]:
     """The configuration to run under. Refuses a folder that holds another run."""
     config = json.loads(json.dumps(plan.config()))
     stored = folder.config()
@@ -90,36 +70,82 @@ def _config(folder: RunFolder, plan: Plan) -> dict[str, Any]:
         folder.refuse_strangers()
         return config | {"schedule_start": 0}
 
-    before, now = stored["settings"], config["settings"]
-    # A finished run may be given more epochs, over which the cosine schedule runs afresh.
-    extended = now["max_epoch"] > before["max_epoch"] and _steps_scored(folder) == stored["steps"]
-    differences = [
-        f"--{name} {before[name]}, not {value}"
+    now = _fixed(config["settings"])
+    # A setting that is newer than the run had its default, which the plan may have filled in.
+    before = {
+        name: value if getattr(asked, name) == getattr(Settings, name) else getattr(Settings, name)
         for name, value in now.items()
-        if name not in _FREE_SETTINGS
-        and before.get(name, value) != value
-        and not (name == "max_epoch" and extended)
+    } | stored["settings"]
+    # A finished run may be given more epochs, over which the cosine schedule runs afresh.
+    longer = now["max_epoch"] > before["max_epoch"]
+    extended = longer and folder.results(stored["steps"]) is not None
+    differences = [
+        f"--{name} {_as_typed(before[name])}, not {_as_typed(value)}"
+        for name, value in now.items()
+        if before[name] != value and not (name == "max_epoch" and extended)
     ]
-    differences += [
-        f"other {name}" for name, value in config["inputs"].items() if stored["inputs"][name] != value
-    ]
+    differences += [f"other {name}" for name, value in config["inputs"].items() if stored["inputs"].get(name) != value]
     if differences:
-        raise InputError(f"{folder.path} holds a run with {'; '.join(differences)}. Choose another --log_dir")
+        advice = ", or finish the run before you raise --max_epoch" if longer and not extended else ""
+        raise InputError(f"{folder.path} holds a run with {'; '.join(differences)}. Choose another --log_dir{advice}")
     return config | {"schedule_start": stored["steps"] if extended else stored["schedule_start"]}
 
 
-def _steps_scored(folder: RunFolder) -> int | None:
-    return (folder.read_json(METRICS_FILE) or {}).get("steps")
+def _fixed(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name not in _FREE_SETTINGS}
 
 
-def _finished(folder: RunFolder, config: dict[str, Any]) -> dict[str, Any] | None:
-    return folder.read_json(METRICS_FILE) if _steps_scored(folder) == config["steps"] else None
+def _as_typed(value: object) -> str:
+    if isinstance(value, list):
+        return ",".join(map(str, value)) or "none"
+    return "unset" if value is None else str(value)
+
+
+def _restored(
+    plan: Plan, strategy: tf.distribute.Strategy, config: dict[str, Any], folder: RunFolder
+) -> tuple[Trainer, Progress]:
+    values, progress = folder.read_checkpoint() or (None, Progress())
+    if not distribution.all_agree(strategy, [_fixed(config["settings"]), config["inputs"], config["version"]]):
+        raise InputError("The workers differ in their flags, data or release: give them all the same")
+    if not distribution.all_agree(strategy, [progress.step, config["schedule_start"]]):
+        raise InputError(f"The workers see different checkpoints in {folder.path}: they must share that folder")
+    if progress.step < config["schedule_start"]:
+        raise InputError(
+            f"{folder.path} has lost the {CHECKPOINT_FILE} of its finished epochs. "
+            f"Go on from its model, with --model_path {folder.path} and another --log_dir"
+        )
+    trainer = Trainer(plan, strategy, progress.step)
+    if values:
+        trainer.restore(values)
+    return trainer, progress
+
+
+def _lead(
+    plan: Plan, trainer: Trainer, progress: Progress, config: dict[str, Any], folder: RunFolder
+) -> dict[str, Any]:
+    """The chief's part: it trains like every worker, and also writes and scores."""
+    folder.write_config(config)
+    log.info(
+        "%s %s on the %s ops: %d epochs of %d steps of %d, into %s",
+        f"Continuing from step {progress.step:,} of" if progress.step else "Training",
+        plan.settings.model,
+        ops.backend(),
+        plan.settings.max_epoch,
+        plan.steps_per_epoch,
+        plan.settings.batch_size,
+        folder.path,
+    )
+    # Outside the strategy, so that this process can use it alone.
+    model = TrainedModel(trainer.network.copy(), plan.metadata)
+    report = _epoch_reporter(plan, trainer, model, folder)
+    run_steps(plan, trainer, progress, config["schedule_start"], folder, report)
+    model.network.set_weights(trainer.network.get_weights())
+    return _finish(plan, model, progress, folder)
 
 
 def _epoch_reporter(
     plan: Plan, trainer: Trainer, model: TrainedModel, folder: RunFolder
 ) -> Callable[[dict[str, float]], None]:
-    writer = tf.summary.create_file_writer(str(folder.path / "tensorboard"))
     predictor = Predictor(model) if len(plan.validation) else None
     epochs = plan.settings.max_epoch or 0
     # A small data set has hundreds of short epochs.
@@ -131,19 +157,10 @@ def _epoch_reporter(
             if predictor:
                 model.network.set_weights(trainer.network.get_weights())
                 scores = score(predictor, plan.validation)
-                row |= {
-                    f"validation_{name}": scores[name] for name in ("accuracy", "mean_iou") if name in scores
-                }
-            shares = (
-                f"{name.replace('_', ' ')} {row[name]:.1%}"
-                for name in row
-                if name.endswith(("accuracy", "iou"))
-            )
+                row |= {f"validation_{name}": scores[name] for name in ("accuracy", "mean_iou") if name in scores}
+            shares = (f"{name.replace('_', ' ')} {row[name]:.1%}" for name in row if name.endswith(("accuracy", "iou")))
             log.info("Epoch %d/%d: loss %.3f, %s", epoch, epochs, row["loss"], ", ".join(shares))
-        with writer.as_default(epoch):
-            for name in row.keys() - {"epoch"}:
-                tf.summary.scalar(name, row[name])
-        writer.flush()
+        folder.log_epoch(row)
 
     return report
 
@@ -151,13 +168,11 @@ def _epoch_reporter(
 def _finish(plan: Plan, model: TrainedModel, progress: Progress, folder: RunFolder) -> dict[str, Any]:
     folder.write_model(model)
     folder.write_history(progress.history)
-    plots.learning_curves(progress.history, folder.path / "learning_curves.png")
+    plots.learning_curves(progress.history, folder.path / CURVES_FILE)
     metrics: dict[str, Any] = {"steps": progress.step}
     if len(plan.dataset.test):
         metrics |= score(Predictor(model, plan.settings.num_votes), plan.dataset.test)
-        plots.confusion_matrix(
-            metrics["confusion_matrix"], model.class_names, folder.path / "confusion_matrix.png"
-        )
+        plots.confusion_matrix(metrics["confusion_matrix"], model.class_names, folder.path / CONFUSION_FILE)
     folder.write_json(METRICS_FILE, metrics)  # Last, because it marks the run as finished.
     log.info("The model is in %s", folder.path)
     return metrics

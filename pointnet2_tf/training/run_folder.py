@@ -5,6 +5,7 @@ import csv
 import dataclasses
 import json
 import shutil
+import time
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,17 +13,21 @@ from typing import Any
 
 import filelock
 import numpy as np
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from pointnet2_tf.data.clouds import Clouds
 from pointnet2_tf.errors import InputError
 from pointnet2_tf.evaluation.scoring import MadeSplit, load_test_split
-from pointnet2_tf.files import STAGING_PREFIX, replacing
+from pointnet2_tf.files import STAGING_PREFIX, blaming, replacing
 from pointnet2_tf.models import Metadata, TrainedModel
 from pointnet2_tf.models.loading import MODEL_FILE, model_file
 
 #: Of config.json and checkpoint.npz. Raise it when an older release could not read them.
 FORMAT_VERSION = 1
 CONFIG_FILE, CHECKPOINT_FILE, METRICS_FILE = "config.json", "checkpoint.npz", "metrics.json"
+HISTORY_FILE, CURVES_FILE, CONFUSION_FILE = "history.csv", "learning_curves.png", "confusion_matrix.png"
 
 
 @dataclasses.dataclass
@@ -38,6 +43,8 @@ class Progress:
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
+        # A new file for each part of a run, as the last one may end in half a record.
+        self._events = self.path / "tensorboard" / f"events.out.tfevents.{time.time():.6f}"
 
     def read_json(self, name: str) -> dict[str, Any] | None:
         try:
@@ -66,13 +73,17 @@ class RunFolder:
     def write_config(self, config: dict[str, Any]) -> None:
         self.write_json(CONFIG_FILE, {"run_format_version": FORMAT_VERSION} | config)
 
+    def results(self, steps: int) -> dict[str, Any] | None:
+        """The content of metrics.json, if a run of so many steps has finished here."""
+        metrics = self.read_json(METRICS_FILE) or {}
+        return metrics if metrics.get("steps") == steps and (self.path / MODEL_FILE).exists() else None
+
     def refuse_strangers(self) -> None:
         """A new run must not overwrite files that it did not write."""
-        for name in (CONFIG_FILE, CHECKPOINT_FILE, METRICS_FILE, MODEL_FILE, "history.csv"):
+        results = (METRICS_FILE, MODEL_FILE, HISTORY_FILE, CURVES_FILE, CONFUSION_FILE)
+        for name in (CONFIG_FILE, CHECKPOINT_FILE, *results):
             if (self.path / name).exists():
-                raise InputError(
-                    f"{self.path} already holds a {name} that is no run's: choose another --log_dir"
-                )
+                raise InputError(f"{self.path} already holds a {name} that is no run's: choose another --log_dir")
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -95,10 +106,10 @@ class RunFolder:
         if not path.exists():
             return None
         try:
-            with np.load(path, allow_pickle=False) as stored:
+            with np.lib.npyio.NpzFile(path, allow_pickle=False) as stored:
                 values = [stored[f"arr_{i}"] for i in range(len(stored.files) - 1)]
                 return values, Progress(**json.loads(stored["progress"].item()))
-        except (EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+        except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
             raise InputError(f"{path} is damaged ({error}). Delete it to train from the start") from error
 
     def write_model(self, model: TrainedModel) -> None:
@@ -106,10 +117,18 @@ class RunFolder:
             model.save(draft)
 
     def write_history(self, history: list[dict[str, float]]) -> None:
-        with replacing(self.path / "history.csv") as draft, draft.open("w", newline="") as file:
+        with replacing(self.path / HISTORY_FILE) as draft, draft.open("w", newline="") as file:
             writer = csv.DictWriter(file, list(dict.fromkeys(name for row in history for name in row)))
             writer.writeheader()
             writer.writerows(history)
+
+    def log_epoch(self, row: dict[str, float]) -> None:
+        """Adds a row of the history to the TensorBoard log."""
+        values = [Summary.Value(tag=name, simple_value=row[name]) for name in row if name != "epoch"]
+        event = Event(wall_time=time.time(), step=int(row["epoch"]), summary=Summary(value=values))
+        self._events.parent.mkdir(exist_ok=True)
+        with blaming(self._events), self._events.open("ab") as file:
+            RecordWriter(file).write(event.SerializeToString())
 
 
 def load_test_data(

@@ -47,9 +47,7 @@ class Trainer:
             self._momentum = momentum
             for variable in self._momenta:
                 variable.assign(momentum)
-        loss, correct, scored, stops = (
-            self._step(tf.constant([learning_rate, stop], tf.float32)).numpy().tolist()
-        )
+        loss, correct, scored, stops = self._step(tf.constant([learning_rate, stop], tf.float32)).numpy().tolist()
         return loss, correct, scored, stops > 0
 
     def values(self) -> list[np.ndarray]:
@@ -65,9 +63,7 @@ class Trainer:
         self._optimizer.learning_rate.assign(controls[0])
         local = iter([next(stream) for stream in self._streams])
         batches = self._strategy.experimental_distribute_values_from_function(lambda _: next(local))
-        return self._strategy.reduce(
-            "sum", self._strategy.run(self._replica_step, (batches, controls[1])), None
-        )
+        return self._strategy.reduce("sum", self._strategy.run(self._replica_step, (batches, controls[1])), None)
 
     def _replica_step(self, batch: Batch, stop: tf.Tensor) -> tf.Tensor:
         inputs, labels = batch
@@ -84,9 +80,7 @@ class Trainer:
         variables = self.network.trainable_variables
         self._optimizer.apply(tape.gradient(loss, variables), variables)
         correct = tf.equal(tf.argmax(logits, -1, tf.int32), labels)
-        return tf.stack(
-            [loss, *(tf.reduce_sum(tf.cast(hits, tf.float32)) for hits in (correct, scored)), stop]
-        )
+        return tf.stack([loss, *(tf.reduce_sum(tf.cast(hits, tf.float32)) for hits in (correct, scored)), stop])
 
 
 def _optimizer(plan: Plan) -> keras.optimizers.Optimizer:
