@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.add_to(commands)
     try:
         arguments = parser.parse_args(argv)
-        with console.logging_to_stderr():
+        with console.logging_to_stderr(), console.explaining_lack_of_memory():
             return arguments.run(arguments) or 0
     except InputError as error:
         console.print_error(error)

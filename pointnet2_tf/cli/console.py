@@ -76,6 +76,17 @@ def logging_to_stderr() -> Iterator[None]:
         logger.propagate = True
 
 
+@contextlib.contextmanager
+def explaining_lack_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        tf = sys.modules.get("tensorflow")
+        if isinstance(error, MemoryError) or (tf and isinstance(error, tf.errors.ResourceExhaustedError)):
+            raise InputError("Out of memory. Try a lower --batch_size or --num_point, or smaller files") from error
+        raise
+
+
 def print_error(error: object) -> None:
     print("pointnet2: error:", " ".join(str(error).splitlines()), file=sys.stderr)
 
@@ -92,3 +103,10 @@ def print_scores(scores: dict[str, Any], details: bool = False) -> None:
     for key, title in _HEADLINES.items():
         if key in scores:
             print(f"{title}: {scores[key]:.2%}")
+
+
+def print_folds(folds: list[dict[str, Any]]) -> None:
+    for key, title in _HEADLINES.items():
+        if values := [scores[key] for scores in folds if key in scores]:
+            each = ", ".join(f"{value:.2%}" for value in values)
+            print(f"{title}: {sum(values) / len(values):.2%}, the mean of {len(values)} folds ({each})")

@@ -1,10 +1,12 @@
 """pointnet2 evaluate"""
 
 import argparse
+import dataclasses
 import json
 from typing import TYPE_CHECKING
 
 from pointnet2_tf.cli import console, options
+from pointnet2_tf.errors import InputError
 
 if TYPE_CHECKING:
     from pointnet2_tf.data.clouds import Clouds
@@ -15,6 +17,9 @@ def add_to(commands: options.Commands) -> None:
     parser = options.command(commands, "evaluate", "score a model on a test split", run)
     options.add_model(parser, optional=True)
     add_test_data(parser)
+    parser.add_argument(
+        "--ignore_label", type=options.comma_list(int), help="for scenes: more labels that are not scored"
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
 
 
@@ -35,6 +40,11 @@ def run(arguments: argparse.Namespace) -> None:
     from pointnet2_tf.evaluation import score
     from pointnet2_tf.inference import Predictor
 
+    if arguments.ignore_label:
+        if model.metadata.task != "sem_seg":
+            raise InputError("--ignore_label is used only by sem_seg models")
+        ignored = (*model.metadata.ignored_values, *arguments.ignore_label)
+        model.metadata = dataclasses.replace(model.metadata, ignored_values=ignored)
     scores = score(Predictor(model, arguments.num_votes), load_test_data(arguments, arguments.model, model))
     if arguments.json:
         print(json.dumps(scores))

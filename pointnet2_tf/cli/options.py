@@ -52,6 +52,7 @@ def add_gpu(parser: Any) -> None:
 def add_model(parser: argparse.ArgumentParser, optional: bool = False) -> None:
     """With `optional`, the authors' --model_path may name the model instead."""
     parser.add_argument("model", metavar="MODEL", nargs="?" if optional else None, help="a run folder or a .keras file")
+    parser.set_defaults(model_path=None)
     if optional:
         parser.add_argument("--model_path", help="the same as MODEL")
     parser.add_argument("--num_votes", type=int, default=1, help="average over so many point orders and turns")
@@ -60,15 +61,19 @@ def add_model(parser: argparse.ArgumentParser, optional: bool = False) -> None:
 
 
 def load_model(arguments: argparse.Namespace) -> "TrainedModel":
-    """The model that the flags of `add_model` describe."""
+    """The model that the flags of `add_model` describe. It must have a use for those of `add_input`."""
+    if arguments.model and arguments.model_path:
+        raise InputError("--model_path is the same as MODEL: give only one of them")
     arguments.model = arguments.model or arguments.model_path
-    if arguments.model is None:
+    if not arguments.model:
         raise InputError("Name a model: a run folder or a .keras file")
     console.start_tensorflow(arguments.gpu)
     from pointnet2_tf import models
     from pointnet2_tf.ops.arguments import count
 
     model = models.load(arguments.model)
+    if (model.metadata.digits or model.metadata.nonrigid) and (arguments.up_axis or arguments.columns):
+        raise InputError("--up_axis and --columns are not used by models of digits or of non-rigid shapes")
     if arguments.num_point is not None:
         model.metadata = dataclasses.replace(model.metadata, num_point=count("num_point", arguments.num_point))
     return model

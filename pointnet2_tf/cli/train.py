@@ -55,7 +55,7 @@ def _add_flags(parser: argparse.ArgumentParser, task: str) -> None:
     if task == "cls":
         modes = ("geodesic", "euclidean", "xyz")
         flag("--nonrigid", choices=modes, nargs="?", const=modes[0], help="for meshes that bend")
-        flag("--fold", type=int, help="with --nonrigid, which of five folds is the test split")
+        flag("--fold", choices=(*"01234", "all"), help="with --nonrigid, the fold to test on; all gives their mean")
 
     flag = parser.add_argument_group("network").add_argument
     units = "the data's units" if task == "sem_seg" else "units of a shape's radius"
@@ -83,8 +83,12 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.normal and "normal" not in (arguments.features or []):
         arguments.features = ["normal", *(arguments.features or [])]
     console.start_tensorflow(arguments.gpu)
-    from pointnet2_tf.training import Settings, train
+    from pointnet2_tf.training import Settings, cross_validate, train
 
     given = {field.name: getattr(arguments, field.name, None) for field in dataclasses.fields(Settings)}
-    if scores := train(Settings(**{name: value for name, value in given.items() if value is not None})):
+    fold = given.pop("fold")
+    settings = Settings(**{name: value for name, value in given.items() if value is not None})
+    if fold == "all":
+        console.print_folds(cross_validate(settings))
+    elif scores := train(dataclasses.replace(settings, fold=fold and int(fold))):
         console.print_scores(scores)

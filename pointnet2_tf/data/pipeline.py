@@ -28,7 +28,8 @@ def batches(
     """One epoch of `({"points", "lengths"}, labels)`, normalised for a network's `fit` or `evaluate`.
 
     With an `augmentation`, each pass has a new order and new changes, and its last batch is filled up. Without
-    one, the clouds come once each, in order. Clouds with point labels also give their `category`.
+    one, the clouds come once each, in order. Clouds with point labels also give their `category`, and a third
+    item: sample weights `(B,N)`, which are 0 for padding and ignored points.
 
     >>> clouds = Clouds.from_arrays(np.random.rand(40, 2000, 3), np.arange(40) % 4)
     >>> inputs, labels = next(iter(batches(clouds, augmentation=Augmentation())))
@@ -54,7 +55,10 @@ def batches(
     steps = math.ceil(len(clouds) / batch_size)
     seeds = tf.data.Dataset.random(seed, rerandomize_each_iteration=training).take(1)
     jobs = seeds.flat_map(lambda drawn: tf.data.Dataset.range(steps).map(lambda step: (drawn, step)))
-    return jobs.map(maker.make).apply(tf.data.experimental.assert_cardinality(steps)).prefetch(2)
+    made = jobs.map(maker.make)
+    if clouds.row_labels is not None:  # Keras's losses refuse the label -1, even where it is masked.
+        made = made.map(lambda inputs, labels: (inputs, tf.maximum(labels, 0), tf.cast(labels >= 0, tf.float32)))
+    return made.apply(tf.data.experimental.assert_cardinality(steps)).prefetch(2)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from pointnet2_tf.data.clouds import Clouds
+from pointnet2_tf.io.names import VECTORS, canonical
 
 _SURVEYED_CLOUDS, _SURVEYED_POINTS = 2000, 2**20
-_FEATURE_WIDTHS = {"normal": 3, "color": 3}
 
 
 def normal_column(features: tuple[str, ...]) -> int | None:
     if "normal" not in features:
         return None
-    return 3 + sum(_FEATURE_WIDTHS.get(name, 1) for name in features[: features.index("normal")])
+    return 3 + sum(3 if canonical(name) in VECTORS else 1 for name in features[: features.index("normal")])
 
 
 def feature_scaling(clouds: Clouds, normal_start: int | None) -> tuple[tuple[float, ...], tuple[float, ...]]:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pointnet2_tf import io
-from pointnet2_tf.data import digits, reading
+from pointnet2_tf.data import digits, reading, shapenet
 from pointnet2_tf.data.clouds import Clouds
 from pointnet2_tf.data.intrinsic import read_nonrigid_shapes
 from pointnet2_tf.data.labels import match_name
@@ -115,7 +115,8 @@ def _category(metadata: Metadata, source: Path, given: str | None) -> int:
     known = metadata.category_names
     if len(known) < 2 and given is None:
         return 0
+    synsets = {synset: name for name, synset, _ in shapenet.CATEGORIES}
     for name in [given] if given else [folder.name for folder in source.resolve().parents[:2]]:
-        if match := match_name(name, known):
+        if match := match_name(name, known) or match_name(synsets.get(name, name), known):
             return known.index(match)
     raise InputError(f"{source}: name its category with --category, one of {', '.join(known)}")

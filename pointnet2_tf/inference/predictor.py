@@ -50,7 +50,9 @@ class Predictor:
         """
         if categories is None and len(self.model.metadata.category_names) > 1:
             raise InputError("This model needs the category of each shape")
-        for batch in _batched(zip(clouds, itertools.repeat(0) if categories is None else categories, strict=False)):
+        given_categories = itertools.repeat(0) if categories is None else categories
+        pairs = zip(clouds, given_categories, strict=categories is not None)
+        for batch in _batched(itertools.starmap(self._checked, pairs)):
             points, lengths = padded([cloud for cloud, _ in batch], np.float64)
             given = {
                 "points": points,
@@ -62,6 +64,14 @@ class Predictor:
             probabilities = scipy.special.softmax(logits / len(self._rotations), axis=-1)
             for row, length in zip(probabilities, lengths, strict=True):
                 yield row if row.ndim == 1 else row[:length]
+
+    def _checked(self, cloud: np.ndarray, category: int) -> tuple[np.ndarray, int]:
+        cloud, width = np.asarray(cloud), self.model.network.input_width
+        if cloud.ndim != 2 or cloud.shape[1] != width:
+            raise InputError(f"Each of `clouds` must have shape (n,{width}). Received: shape {cloud.shape}")
+        if not 0 <= category < (count := len(self.model.metadata.category_names) or 1):
+            raise InputError(f"`categories` must be from 0 to {count - 1}. Received: {category}")
+        return cloud, category
 
 
 def _vote_rotations(model: TrainedModel, votes: int) -> list[tuple[tf.Tensor, tf.Tensor]]:

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from pointnet2_tf.errors import InputError
 from pointnet2_tf.layers.point_layer import register
+from pointnet2_tf.models.classification import Classifier
 from pointnet2_tf.models.metadata import Metadata
 from pointnet2_tf.models.network import Network, split_inputs
 from pointnet2_tf.ops.order import point_order, restore_order
@@ -32,8 +33,7 @@ class TrainedModel(keras.Model):
 
     def __init__(self, network: Network, metadata: Metadata, **kwargs: Any) -> None:
         super().__init__(autocast=False, **kwargs)
-        if not network.built:
-            raise InputError("`network` must be built: call it on a batch first")
+        _check_fit(network, metadata)
         self.supports_jit = False  # XLA cannot compile a custom op.
         self.network = network
         self.metadata = metadata
@@ -126,6 +126,24 @@ class TrainedModel(keras.Model):
         if not network.built:
             network.build((None, None, width))
         return cls(network, Metadata.from_config(json.loads(config.pop("metadata"))), **config)
+
+
+def _check_fit(network: Network, metadata: Metadata) -> None:
+    if not network.built:
+        raise InputError("`network` must be built: call it on a batch first")
+    tasks = ("cls",) if isinstance(network, Classifier) else ("part_seg", "sem_seg")
+    if metadata.task not in tasks:
+        raise InputError(f"`task` must be {' or '.join(tasks)} for this network. Received: task={metadata.task!r}")
+    if len(metadata.class_names) != network.num_classes:
+        raise InputError(
+            f"`class_names` must name the network's {network.num_classes} classes. "
+            f"Received: {len(metadata.class_names)} names"
+        )
+    if metadata.normalization.dimensions != network.dimensions:
+        raise InputError(
+            f"`normalization` must have the network's {network.dimensions} dimensions. "
+            f"Received: dimensions={metadata.normalization.dimensions}"
+        )
 
 
 def check_format_version(version: int, subject: str) -> None:

@@ -22,7 +22,8 @@ _EXAMPLES_PER_BATCH_STEP = 1000
 
 def shrinking(recipe: Recipe, num_point: int, clouds: Clouds) -> int:
     """By how much to cut the centroids and grow the batch: clouds of a few dozen points need both."""
-    ratio = num_point / np.median(clouds.sizes)
+    # The tables are for the recipe's number of points. Asking for more than the clouds hold makes them no smaller.
+    ratio = min(num_point, recipe.num_point) / np.median(clouds.sizes)
     return min(2 ** int(math.log2(ratio)), _MOST_SHRINKING) if recipe.fits_small_clouds and ratio >= 4 else 1
 
 

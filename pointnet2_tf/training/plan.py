@@ -169,6 +169,10 @@ def _source(settings: Settings, recipe: Recipe, before: Metadata | None) -> Sour
         settings.num_point or (before.num_point if before else recipe.num_point),
         **{name: getattr(settings, name) for name in fields},
     )
+    if source.is_digits or (before and before.nonrigid):
+        for name in ("features", "up_axis", "columns", "keep_scale"):
+            if getattr(settings, name):
+                raise InputError(f"--{name} is not used for {'digits' if source.is_digits else 'non-rigid shapes'}")
     if before:
         return dataclasses.replace(
             source,
@@ -178,8 +182,6 @@ def _source(settings: Settings, recipe: Recipe, before: Metadata | None) -> Sour
             projection=before.projection,
             padded_digits=before.padded_digits,
         )
-    if source.is_digits and (settings.features or settings.up_axis or settings.columns):
-        raise InputError("Digits have two coordinates and no features: leave out the flags that describe columns")
     if source.is_digits and settings.recipe == "paper":
         return dataclasses.replace(source, num_point=settings.num_point or _PAPER_DIGIT_POINTS, padded_digits=True)
     return source

@@ -53,6 +53,8 @@ def architecture(settings: Settings, shrinking: int) -> Architecture:
     levels = table["levels"]
     if settings.nonrigid and MODES[settings.nonrigid].features:
         table["use_xyz"] = False
+    if settings.radii and not levels:
+        raise InputError(f"--radii is not used by {settings.model}, which has no neighbourhoods")
     if settings.radii and len(settings.radii) != len(levels):
         raise InputError(f"--radii needs one for each of the {len(levels)} levels. Received: {list(settings.radii)}")
     if settings.knn and (not levels or any("radii" in level for level in levels)):

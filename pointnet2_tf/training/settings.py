@@ -76,6 +76,9 @@ class Settings:
             object.__setattr__(self, "model", _model_name(self.model))
             if self.model_path is None:
                 arguments.choice("model", self.model, ARCHITECTURES[self.task])
+        for name in ("data", "log_dir", "model_path"):
+            if getattr(self, name) == "":  # As from an unset shell variable. It would mean the current folder.
+                raise InputError(f"--{name} is empty")
         self._check_ranges()
         self._refuse_ignored()
 
@@ -91,6 +94,8 @@ class Settings:
         for name, end in (("momentum", 1), ("input_dropout", 1), ("validation", 1), ("seed", 2**31)):
             if not 0 <= (value := getattr(self, name) or 0) < end:
                 raise InputError(f"`{name}` must be at least 0 and below {end:,}. Received: {name}={value}")
+        if not self.checkpoint_seconds >= 0:
+            raise InputError(f"`checkpoint_seconds` must be at least 0. Received: {self.checkpoint_seconds}")
         if self.batch_size == 1 and self.task != "sem_seg":
             raise InputError("`batch_size` must be at least 2: batch norm learns nothing from one shape")
 

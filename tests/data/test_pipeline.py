@@ -59,13 +59,13 @@ def test_point_labels_follow_their_points_and_dropped_points_have_none():
     clouds = dataclasses.replace(RAGGED, row_labels=(RAGGED.rows[:, 0] > 1e6).astype(np.int16))
     augmentation = dataclasses.replace(UNCHANGED, input_dropout=0.9)
     normalization = Normalization(center=False, scale=1.0)
-    inputs, labels = next(
+    inputs, labels, weights = next(
         data.batches(clouds, 10, augmentation=augmentation, normalization=normalization).as_numpy_iterator()
     )
     kept = np.arange(labels.shape[1]) < inputs["lengths"][:, None]
     clear = kept & (abs(inputs["points"][..., 0] - 1e6) > 0.1)
     np.testing.assert_array_equal(labels[clear], inputs["points"][clear][:, 0] > 1e6)
-    assert (labels[~kept] == -1).all()
+    np.testing.assert_array_equal(weights, kept)
     assert kept.sum() < RAGGED.sizes.sum()
 
 
