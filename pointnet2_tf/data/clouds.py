@@ -41,8 +41,16 @@ class Clouds:
         return cls(rows, np.cumsum(sizes) - sizes, sizes, np.asarray(labels, np.int32), tuple(names))
 
     @classmethod
-    def from_arrays(cls, points: np.ndarray | Sequence[ArrayLike], labels: ArrayLike) -> Self:
-        """Checks and wraps an `(n, N, W)` array or a list of `(N_i, W)` arrays, with `(n,)` class numbers."""
+    def from_arrays(
+        cls,
+        points: np.ndarray | Sequence[ArrayLike],
+        labels: ArrayLike,
+        point_labels: Sequence[ArrayLike] | None = None,
+    ) -> Self:
+        """Checks and wraps an `(n, N, W)` array or a list of `(N_i, W)` arrays, with `(n,)` class numbers.
+
+        For segmentation, `labels` are the categories and `point_labels` has a class for each point, or -1.
+        """
         clouds = [_checked_cloud(cloud, index) for index, cloud in enumerate(points)]
         if not clouds:
             raise InputError("`points` holds no clouds")
@@ -54,12 +62,20 @@ class Clouds:
             rows = points.reshape(-1, width)
         else:
             rows = np.concatenate(clouds)
-        return cls.from_rows(
+        whole = cls.from_rows(
             rows if rows.dtype == np.float32 else rows.astype(np.float64, copy=False),
             [len(cloud) for cloud in clouds],
             checked_labels(labels, len(clouds), "`labels`"),
             [str(index) for index in range(len(clouds))],
         )
+        if point_labels is None:
+            return whole
+        each = [np.asarray(own) for own in point_labels]
+        if [own.shape for own in each] != [(len(cloud),) for cloud in clouds] or any(
+            own.dtype.kind not in "iu" for own in each
+        ):
+            raise InputError("`point_labels` must hold an integer for each point of each cloud")
+        return dataclasses.replace(whole, row_labels=np.concatenate(each, dtype=np.int32))
 
     @classmethod
     def empty(cls, width: int) -> Self:

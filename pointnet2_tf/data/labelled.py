@@ -37,9 +37,9 @@ class _Source:
         return str(self.name)
 
 
-def read_labelled(files: Sequence[Path], columns: Sequence[str] | None) -> io.Cloud:
-    """A cloud, or the vertices of a mesh. Without a label column, a last one that can only be it serves."""
-    cloud = io.read(files[0], mesh_points=None, columns=columns)
+def read_labelled(files: Sequence[Path], columns: Sequence[str] | None, mesh_points: int | None = None) -> io.Cloud:
+    """A cloud, or a mesh's vertices or samples. Without a label column, a last one that can only be it serves."""
+    cloud = io.read(files[0], mesh_points=mesh_points, columns=columns)
     if cloud.labels is not None:
         return cloud
     unnamed = [name for name in cloud.attributes if UNNAMED.fullmatch(name)]

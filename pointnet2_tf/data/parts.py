@@ -17,6 +17,10 @@ from pointnet2_tf.data.reading import feature_names
 
 __all__ = ["load_parts", "relabel"]
 
+#: A mesh's vertices may be a few corners, so training and prediction both see so many points of its surface.
+MESH_POINTS = 8192
+_read_surface = functools.partial(labelled.read_labelled, mesh_points=MESH_POINTS)
+
 
 def load_parts(
     source: str | Path,
@@ -84,7 +88,7 @@ def load_parts(
 
 def _read(layout: Layout, entries: list[Entry], options: Options) -> Iterator[np.ndarray]:
     if entries and entries[0].row is None:
-        read = shapenet.read_points_and_labels if layout.kind == shapenet.PLAIN else labelled.read_labelled
+        read = shapenet.read_points_and_labels if layout.kind == shapenet.PLAIN else _read_surface
         yield from labelled.read_files(layout.root, read, entries, options)
         return
     for rows in shards.read_rows(layout.root, entries, options["features"], None, parts=True):

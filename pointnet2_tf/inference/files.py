@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pointnet2_tf import io
-from pointnet2_tf.data import digits, reading, shapenet
+from pointnet2_tf.data import digits, parts, reading, shapenet
 from pointnet2_tf.data.clouds import Clouds
 from pointnet2_tf.data.intrinsic import read_nonrigid_shapes
 from pointnet2_tf.data.labels import match_name
@@ -105,8 +105,7 @@ def _points_to_label(metadata: Metadata, source: Path, options: FileOptions) -> 
     cloud = io.read(source, mesh_points=None, columns=options.columns)
     if cloud.faces is None or metadata.task == "sem_seg":
         return upright(cloud), slice(None)
-    # A mesh's vertices may be a few corners, while the model learnt from evenly covered surfaces.
-    surface = io.read(source, mesh_points=4 * metadata.num_point, columns=options.columns)
+    surface = io.read(source, mesh_points=parts.MESH_POINTS, columns=options.columns)
     return upright(surface), KDTree(surface.xyz).query(cloud.xyz)[1]
 
 

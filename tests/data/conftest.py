@@ -4,13 +4,7 @@ import h5py
 import numpy as np
 import pytest
 
-from pointnet2_tf.data import download
 from pointnet2_tf.errors import InputError
-
-
-@pytest.fixture(autouse=True)
-def no_real_mirrors(monkeypatch):
-    monkeypatch.setattr(download, "MIRRORS", ())
 
 
 @pytest.fixture

@@ -153,3 +153,12 @@ def test_relabel_matches_categories_by_name_and_parts_by_value(tmp_path, refusal
     assert "does not know: 'pot'" in refusal(onto, load("kind/pot/a.ply", [1]), trained)
     sole = onto(load("bare/a.ply", [2]), load("one/pan/a.ply", [1, 2]))
     assert sole.test.point_labels(0)[0] == 1
+
+
+def test_a_coarse_labelled_mesh_gives_its_surface(tmp_path):
+    corners = np.array([[0.0, 0, 0], [1, 0, 0], [0, 1, 0]])
+    io.write(tmp_path / "train/a.ply", io.Cloud(corners, labels=np.array([4, 9, 9]), faces=np.array([[0, 1, 2]])))
+    clouds = load_parts(tmp_path).train
+    near_first = clouds[0][:, :2].sum(axis=1) < 0.3
+    assert 500 < near_first.sum() < 1000
+    assert not clouds.point_labels(0)[near_first].any()

@@ -56,7 +56,7 @@ def test_normals_stay_normal_to_a_stretched_and_turned_plane():
 
 
 def test_point_labels_follow_their_points_and_dropped_points_have_none():
-    clouds = dataclasses.replace(RAGGED, row_labels=(RAGGED.rows[:, 0] > 1e6).astype(np.int16))
+    clouds = data.Clouds.from_arrays(list(RAGGED), RAGGED.labels, [1 * (cloud[:, 0] > 1e6) for cloud in RAGGED])
     augmentation = dataclasses.replace(UNCHANGED, input_dropout=0.9)
     normalization = Normalization(center=False, scale=1.0)
     inputs, labels, weights = next(
