@@ -1,20 +1,21 @@
 """Checks that memory stays flat in long jobs, and prints Markdown tables. It needs Linux.
 
-    python -m benchmarks.memory [--quick] [--only {training,prediction,data}]
+    python -m benchmarks.memory [--quick] [--only {training,classification,segmentation,data}]
 
 The network is small, so that a leak of a few kilobytes a call stands out. Each job has a new process. Anonymous
 memory is the resident memory without the pages of mapped files, which the system takes back when it needs them.
 """
 
 import argparse
+import functools
 import os
 import re
 import tempfile
+import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
@@ -34,6 +35,7 @@ SMALL = {
     "head": [16],
     "dropout": 0.5,
 }
+DECODER = {"propagation": [[16], [16]]}
 CLASSES, NUM_POINT, CLOUD_POINTS, BATCH_SIZE, THREADS, READINGS = 4, 128, 512, 16, 4, 5
 
 
@@ -41,10 +43,10 @@ def megabytes(kind: str = "VmRSS") -> float:
     return int(re.findall(rf"{kind}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
 
 
-def small_model() -> models.TrainedModel:
-    network = models.Classifier(SMALL, CLASSES)
+def small_model(task: str = "cls") -> models.TrainedModel:
+    network = models.Classifier(SMALL, CLASSES) if task == "cls" else models.Segmenter(SMALL | DECODER, CLASSES, 0)
     network.build((None, None, 3))
-    return models.TrainedModel(network, models.Metadata(tuple(map(str, range(CLASSES))), num_point=NUM_POINT))
+    return models.TrainedModel(network, models.Metadata(tuple(map(str, range(CLASSES))), task, NUM_POINT))
 
 
 def train(clouds: int, epochs: int) -> list[dict[str, float]]:
@@ -76,15 +78,16 @@ def training(steps: int) -> None:
         print(f"| {row['epoch'] * steps // READINGS:,} | {row['resident']:.1f} | {row['anonymous']:.1f} |")
 
 
-def prediction(calls: int) -> None:
-    predictor = Predictor(small_model())
+def prediction(task: str, calls: int) -> None:
+    predictor = Predictor(small_model(task))
 
-    def predict(number: int) -> np.ndarray:
+    def predict(number: int) -> int:
+        """A checksum, since the answers themselves would fill the memory."""
         random = np.random.default_rng(number)
-        return next(predictor.probabilities([random.random((random.integers(1, 4097), 3))]))
+        return zlib.crc32(next(predictor.probabilities([random.random((random.integers(1, 4097), 3))])).tobytes())
 
-    answers = np.full((calls, CLASSES), np.nan, np.float32)
-    print(f"| predictions from {THREADS} threads | resident MB | anonymous MB |\n|--:|--:|--:|")
+    answers = np.full(calls, -1)
+    print(f"| {task} predictions from {THREADS} threads | resident MB | anonymous MB |\n|--:|--:|--:|")
     with ThreadPoolExecutor(THREADS) as pool:
         for numbers in np.array_split(np.arange(calls), READINGS):
             answers[numbers] = list(pool.map(predict, numbers))
@@ -99,7 +102,14 @@ def data_row(clouds: int) -> None:
     print(f"| {clouds:,} | {clouds * CLOUD_POINTS * 12 / 1e6:.0f} | {row['seconds']:.2f} | {row['anonymous']:.1f} |")
 
 
-def in_new_process(job: Callable[[int], Any], size: int) -> None:
+JOBS: dict[str, tuple[Callable[[int], None], int]] = {
+    "training": (training, 5_000),
+    "classification": (functools.partial(prediction, "cls"), 10_000),
+    "segmentation": (functools.partial(prediction, "part_seg"), 10_000),
+}
+
+
+def in_new_process(job: Callable[[int], None], size: int) -> None:
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         pool.submit(job, size).result()
 
@@ -107,11 +117,11 @@ def in_new_process(job: Callable[[int], Any], size: int) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="a tenth of the work")
-    parser.add_argument("--only", choices=("training", "prediction", "data"))
+    parser.add_argument("--only", choices=[*JOBS, "data"])
     options = parser.parse_args(argv)
     share = 10 if options.quick else 1
-    for job, size in ((training, 5_000), (prediction, 10_000)):
-        if options.only in (None, job.__name__):
+    for name, (job, size) in JOBS.items():
+        if options.only in (None, name):
             in_new_process(job, size // share)
             print(flush=True)
     if options.only in (None, "data"):

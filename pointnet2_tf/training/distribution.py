@@ -63,7 +63,8 @@ def _cluster() -> tuple[str, int] | None:
 
 def _join(address: str, workers: int) -> tf.distribute.Strategy:
     log.info("Waiting at %s for all %d workers of TF_CONFIG", address, workers)
-    # Python's handler of Ctrl-C cannot run during this wait, and TensorFlow leaves one that ignores SIGTERM.
+    # Python's handler of Ctrl-C cannot run during this wait. Leaving the block also undoes TensorFlow's handler of
+    # SIGTERM, which ignores it.
     with handling_stop_signals(signal.SIG_DFL):
         try:
             return tf.distribute.MultiWorkerMirroredStrategy()

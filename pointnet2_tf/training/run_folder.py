@@ -106,7 +106,7 @@ class RunFolder:
         if not path.exists():
             return None
         try:
-            with np.lib.npyio.NpzFile(path, allow_pickle=False) as stored:
+            with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
                 values = [stored[f"arr_{i}"] for i in range(len(stored.files) - 1)]
                 return values, Progress(**json.loads(stored["progress"].item()))
         except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:

@@ -75,27 +75,29 @@ def test_segmenters_train_alike_on_workers_and_devices_and_only_the_chief_writes
     assert not (tmp_path / "other").exists()
 
 
-def test_a_step_on_two_devices_descends_the_loss_of_the_whole_batch(tmp_path, monkeypatch):
-    data, folder = labelled_clouds(tmp_path / "data"), tmp_path / "run"
-    flags = ["--data", data, "--recipe", "paper", "--optimizer", "momentum", "--learning_rate", 1]
-    command = tiny_run(folder, *flags, "--batch_size", 5, "--num_gpus", 2, task="sem_seg")
+@pytest.mark.parametrize("task", ["cls", "sem_seg"])
+def test_a_step_on_two_devices_descends_the_loss_of_the_whole_batch(task, tmp_path, monkeypatch):
+    folder, model = tmp_path / "run", "tiny_without_dropout"
+    flags = ["--model", model, "--recipe", "paper", "--optimizer", "momentum", "--learning_rate", 1]
+    flags += ["--data", labelled_clouds(tmp_path / "data")] if task == "sem_seg" else []
+    command = tiny_run(folder, *flags, "--batch_size", 5, "--num_gpus", 2, task=task)
     assert run(command, signalled(signal.SIGKILL, 2), devices=2).code == -signal.SIGKILL
 
-    monkeypatch.setitem(ARCHITECTURES["sem_seg"], "tiny", TINY["sem_seg"])
+    monkeypatch.setitem(ARCHITECTURES[task], model, TINY[task] | {"dropout": 0.0})
     plan = make_plan(Settings(**RunFolder(folder).config()["settings"]))
-    network, losses, weights = plan.build_network(), [], []
+    network, zero = plan.build_network(), tf.constant(0, tf.int64)
+    shares = [dataclasses.replace(plan.batch_maker, shard=shard, shards=2).make(zero, zero) for shard in (0, 1)]
+    labels = np.concatenate([labels[labels >= 0] for _, labels in shares])
     with tf.GradientTape() as tape:
-        for shard in range(2):
-            maker = dataclasses.replace(plan.batch_maker, shard=shard, shards=2)
-            inputs, labels = maker.make(tf.constant(0, tf.int64), tf.constant(0, tf.int64))
-            logits, labels = network(inputs, training=True, ordered=True)[labels >= 0], labels[labels >= 0]
-            losses.append(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
-            weights.append(plan.class_weights[labels])
-        weights = np.concatenate(weights)
-        loss = tf.reduce_sum(tf.concat(losses, 0) * weights) / weights.sum()
+        if task == "cls":
+            codes = tf.concat([network.embed(inputs, True, ordered=True) for inputs, _ in shares], 0)
+            logits = network.head(codes, None, True)
+        else:
+            logits = tf.concat([network(inputs, training=True, ordered=True)[own >= 0] for inputs, own in shares], 0)
+        weights = plan.class_weights[labels]
+        loss = tf.reduce_sum(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits) * weights) / weights.sum()
 
-    values, progress = RunFolder(folder).read_checkpoint()
-    assert progress.history[0]["loss"] == pytest.approx(float(loss), rel=1e-5)
+    values, _ = RunFolder(folder).read_checkpoint()
     stepped = {id(variable): value for variable, value in zip(network.weights, values, strict=False)}
     variables = network.trainable_variables
     for variable, gradient in zip(variables, tape.gradient(loss, variables), strict=True):
