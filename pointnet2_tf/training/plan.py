@@ -153,7 +153,7 @@ def make_plan(settings: Settings, replicas: int = 1) -> Plan:
             examples,
             settings.batch_size or 0,
             metadata.normalization,
-            preparation.augmentation(settings, recipe, metadata),
+            preparation.augmentation(settings, recipe, metadata, len(train)),
         ),
         statistics.class_weights(train, len(dataset.class_names), settings.class_weights or "none"),
         steps_per_epoch,

@@ -13,7 +13,7 @@ from pointnet2_tf.errors import InputError
 from pointnet2_tf.geometry.blocks import PAPER_BLOCK_SIZE
 from pointnet2_tf.models import Metadata, Normalization, TrainedModel
 from pointnet2_tf.models.architectures import Architecture
-from pointnet2_tf.training.recipes import Recipe
+from pointnet2_tf.training.recipes import SCARCE, Recipe
 from pointnet2_tf.training.settings import ARCHITECTURES, Settings
 
 
@@ -37,12 +37,14 @@ def normalization(
     return Normalization(3, True, scale, *statistics.feature_scaling(dataset.train, normals), normals)
 
 
-def augmentation(settings: Settings, recipe: Recipe, metadata: Metadata) -> Augmentation:
+def augmentation(settings: Settings, recipe: Recipe, metadata: Metadata, clouds: int) -> Augmentation:
     changes: dict[str, Any] = {"rotate": settings.rotate, "input_dropout": settings.input_dropout}
     if metadata.digits:
         changes["tilt"] = recipe.digit_tilt
     elif settings.task != "sem_seg" and metadata.normalization.scale:
         changes["scale"] = (1, 1)  # Size tells these classes apart.
+    elif recipe.scarce_scale and clouds < SCARCE:
+        changes["scale"] = recipe.scarce_scale
     if metadata.normalization.dimensions > 3 and settings.rotate != "none":
         raise InputError("--rotate does not apply to the geodesic embedding, which no pose changes")
     return dataclasses.replace(recipe.augmentation, up_axis=metadata.up_axis, **changes)

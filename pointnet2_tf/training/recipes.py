@@ -15,6 +15,7 @@ class Recipe:
         decay_step: The examples between steps of the schedule. If None, the schedule is a cosine.
         least_steps, most_examples: Move the default `max_epoch` for very small and very large data sets.
         fits_small_clouds: Whether clouds under a quarter of `num_point` get fewer centroids and larger batches.
+        scarce_scale: A wider range of scaling, for a training set of fewer than `SCARCE` shapes.
         digit_tilt: The deviation, in radians, of a digit's small turn in its plane.
     """
 
@@ -32,6 +33,7 @@ class Recipe:
     most_examples: float = math.inf
     fits_small_clouds: bool = False
     digit_tilt: float = 0.0
+    scarce_scale: tuple[float, float] | None = None
 
 
 _AUTHORS: dict[str, Any] = {"learning_rate": 1e-3, "decay_step": 200_000, "decay_rate": 0.7}
@@ -64,7 +66,8 @@ RECIPES = {
             learning_rate=2e-3,
             weight_decay=0.05,
             label_smoothing=0.2,
-            least_steps=300,
+            least_steps=500,
+            scarce_scale=(0.6, 1.5),
             most_examples=400_000,
             fits_small_clouds=True,
             digit_tilt=0.12,
@@ -93,6 +96,7 @@ RECIPES = {
 
 #: The paper drops up to this share of each cloud's points when it trains MSG and MRG.
 INPUT_DROPOUT = 0.95
+SCARCE = 300
 _WARMUP_SHARE = 0.05
 _LEAST_LEARNING_RATE = 1e-5
 
