@@ -96,10 +96,12 @@ def _rows(tensor: tf.Tensor) -> tf.Tensor:
 
 
 def _mean(rows: tf.Tensor, valid: tf.Tensor | None) -> tf.Tensor:
-    if valid is None:
-        return tf.reduce_mean(rows, axis=0)
-    weights = tf.cast(valid, tf.float32)
-    return tf.reduce_sum(rows * weights, axis=0) / tf.maximum(tf.reduce_sum(weights), 1.0)
+    """Over the rows of all replicas, so that a batch trains alike however it is shared out."""
+    weights = tf.ones_like(rows[:, :1]) if valid is None else tf.cast(valid, tf.float32)
+    sums = tf.concat([tf.reduce_sum(rows * weights, axis=0), tf.reduce_sum(weights, axis=0)], axis=0)
+    if replica := tf.distribute.get_replica_context():
+        sums = replica.all_reduce("sum", sums)
+    return sums[:-1] / tf.maximum(sums[-1], 1.0)
 
 
 def _beyond_nearest(offsets: tf.Tensor, valid: tf.Tensor) -> tf.Tensor:

@@ -17,14 +17,14 @@ def pooled_mlp(
     The offsets are left out if `use_xyz` is false and there are features. An empty group gives zeros.
     """
     use_xyz = use_xyz or features is None
-    if pooling == "max" and _fuses():
+    if pooling == "max" and _fuses(mlp):
         return fused_mlp.pooled_mlp(mlp, groups, features, use_xyz)
     return composed_mlp.pooled_mlp(mlp, groups, features, use_xyz, pooling)
 
 
 def point_mlp(mlp: Mlp, features: tf.Tensor, lengths: tf.Tensor | None = None) -> MlpOutput:
     """Applies `mlp` to each row of `features`, `(B,N,C)` or `(B,C)`. Slots past a length give zeros."""
-    if not _fuses():
+    if not _fuses(mlp):
         return composed_mlp.point_mlp(mlp, features, lengths)
     if features.shape.rank == 3:
         return fused_mlp.point_mlp(mlp, features, lengths)
@@ -33,6 +33,8 @@ def point_mlp(mlp: Mlp, features: tf.Tensor, lengths: tf.Tensor | None = None) -
     return MlpOutput(values[0], statistics)
 
 
-def _fuses() -> bool:
+def _fuses(mlp: Mlp) -> bool:
+    # The fused op cannot pool its batch statistics with those of other replicas.
+    shared = mlp.batch_statistics and tf.distribute.get_strategy().num_replicas_in_sync > 1
     # A tensor's device is not known while tracing.
-    return backend() == "native" and not sees_gpu()
+    return backend() == "native" and not sees_gpu() and not shared

@@ -92,7 +92,7 @@ def is_chief(strategy: tf.distribute.Strategy) -> bool:
     return strategy.cluster_resolver is None or bool(strategy.extended.should_checkpoint)
 
 
-def all_agree(strategy: tf.distribute.Strategy, value: object) -> bool:
+def _all_agree(strategy: tf.distribute.Strategy, value: object) -> bool:
     """Whether every worker has the same JSON-like `value`. It returns only when they all have called it."""
     if strategy.cluster_resolver is None:
         return True
@@ -101,12 +101,18 @@ def all_agree(strategy: tf.distribute.Strategy, value: object) -> bool:
     return bool((checksums.numpy() == checksum).all())
 
 
+def require_agreement(strategy: tf.distribute.Strategy, value: object, complaint: str) -> None:
+    if not _all_agree(strategy, value):
+        leave_together(strategy)  # Or the first to complain would keep the others from learning why.
+        raise InputError(complaint)
+
+
 def leave_together(strategy: tf.distribute.Strategy) -> None:
     """Waits for every worker, because one that exits takes the others down."""
-    all_agree(strategy, None)
+    _all_agree(strategy, None)
     # The first to leave may cut off the last message of a round, so that round must not matter.
     with contextlib.suppress(*_BROKEN_CLUSTER):
-        all_agree(strategy, None)
+        _all_agree(strategy, None)
 
 
 @contextlib.contextmanager

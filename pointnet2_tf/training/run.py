@@ -105,10 +105,15 @@ def _restored(
     plan: Plan, strategy: tf.distribute.Strategy, config: dict[str, Any], folder: RunFolder
 ) -> tuple[Trainer, Progress]:
     values, progress = folder.read_checkpoint() or (None, Progress())
-    if not distribution.all_agree(strategy, [_fixed(config["settings"]), config["inputs"], config["version"]]):
-        raise InputError("The workers differ in their flags, data or release: give them all the same")
-    if not distribution.all_agree(strategy, [progress.step, config["schedule_start"]]):
-        raise InputError(f"The workers see different checkpoints in {folder.path}: they must share that folder")
+    shared = [_fixed(config["settings"]), config["inputs"], config["version"]]
+    distribution.require_agreement(
+        strategy, shared, "The workers differ in their flags, data or release: give them all the same"
+    )
+    distribution.require_agreement(
+        strategy,
+        [progress.step, config["schedule_start"]],
+        f"The workers see different checkpoints in {folder.path}: they must share that folder",
+    )
     if progress.step < config["schedule_start"]:
         raise InputError(
             f"{folder.path} has lost the {CHECKPOINT_FILE} of its finished epochs. "

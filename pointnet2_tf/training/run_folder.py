@@ -146,12 +146,8 @@ def load_test_data(
         raise InputError(f"{file} is not in its run folder, so name a data set with --data")
     if config:
         settings = config["settings"]
-        if data is None:
-            data, up_axis, columns = (
-                settings["data"],
-                up_axis or settings["up_axis"],
-                columns or settings["columns"],
-            )
+        if data is None or str(Path(data).resolve()) == settings["data"]:
+            data, up_axis, columns = settings["data"], up_axis or settings["up_axis"], columns or settings["columns"]
         if config["split"]["test"] is not None:
             made_split = MadeSplit(
                 config["inputs"]["data"], config["split"]["test"], settings["seed"], settings["fold"]

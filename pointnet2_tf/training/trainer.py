@@ -10,7 +10,6 @@ import tensorflow as tf
 from pointnet2_tf.data.pipeline import Batch
 from pointnet2_tf.errors import InputError
 from pointnet2_tf.layers import SharedMLP
-from pointnet2_tf.models import Classifier
 from pointnet2_tf.models.network import Network
 from pointnet2_tf.training.plan import Plan
 
@@ -74,7 +73,7 @@ class Trainer:
         targets = tf.one_hot(labels, classes) * (1 - smoothing) + smoothing / classes
         total_weight = tf.distribute.get_replica_context().all_reduce("sum", tf.reduce_sum(weights))
         with tf.GradientTape() as tape:
-            logits = self._logits(inputs)
+            logits = self.network(inputs, training=True, ordered=True)
             losses = -tf.reduce_sum(targets * tf.nn.log_softmax(logits), axis=-1)
             # The optimizer adds up the replicas' gradients.
             loss = tf.math.divide_no_nan(tf.reduce_sum(losses * weights), total_weight)
@@ -82,18 +81,6 @@ class Trainer:
         self._optimizer.apply(tape.gradient(loss, variables), variables)
         correct = tf.equal(tf.argmax(logits, -1, tf.int32), labels)
         return tf.stack([loss, *(tf.reduce_sum(tf.cast(hits, tf.float32)) for hits in (correct, scored)), stop])
-
-    def _logits(self, inputs: dict[str, tf.Tensor]) -> tf.Tensor:
-        replica = tf.distribute.get_replica_context()
-        if replica.num_replicas_in_sync == 1 or not isinstance(self.network, Classifier):
-            return self.network(inputs, training=True, ordered=True)
-        # The head's batch norm has one row for each shape, and a replica's share of them is too few.
-        # So every replica runs that small part on the whole batch, and keeps its own rows.
-        codes, size = self.network.embed(inputs, training=True, ordered=True), self._plan.settings.batch_size
-        rows = tf.range(replica.replica_id_in_sync_group, size, replica.num_replicas_in_sync)
-        # The gradient of `all_gather` needs equal shares.
-        all_codes = replica.all_reduce("sum", tf.scatter_nd(rows[:, None], codes, [size, codes.shape[1]]))
-        return tf.gather(self.network.head(all_codes, None, True), rows)
 
 
 def _optimizer(plan: Plan) -> keras.optimizers.Optimizer:

@@ -75,6 +75,15 @@ def test_segmenters_train_alike_on_workers_and_devices_and_only_the_chief_writes
     assert not (tmp_path / "other").exists()
 
 
+def joined(shares):
+    """One batch. A share with fewer points is padded with -1, which is also the label of padding."""
+    if shares[0].ndim > 1:
+        longest = max(share.shape[1] for share in shares)
+        rest = [(0, 0)] * (shares[0].ndim - 2)
+        shares = [np.pad(share, [(0, 0), (0, longest - share.shape[1]), *rest], constant_values=-1) for share in shares]
+    return np.concatenate(shares)
+
+
 @pytest.mark.parametrize("task", ["cls", "sem_seg"])
 def test_a_step_on_two_devices_descends_the_loss_of_the_whole_batch(task, tmp_path, monkeypatch):
     folder, model = tmp_path / "run", "tiny_without_dropout"
@@ -87,13 +96,10 @@ def test_a_step_on_two_devices_descends_the_loss_of_the_whole_batch(task, tmp_pa
     plan = make_plan(Settings(**RunFolder(folder).config()["settings"]))
     network, zero = plan.build_network(), tf.constant(0, tf.int64)
     shares = [dataclasses.replace(plan.batch_maker, shard=shard, shards=2).make(zero, zero) for shard in (0, 1)]
-    labels = np.concatenate([labels[labels >= 0] for _, labels in shares])
+    inputs, labels = tf.nest.map_structure(lambda *parts: joined(parts), *shares)
+    scored, labels = labels >= 0, labels[labels >= 0]
     with tf.GradientTape() as tape:
-        if task == "cls":
-            codes = tf.concat([network.embed(inputs, True, ordered=True) for inputs, _ in shares], 0)
-            logits = network.head(codes, None, True)
-        else:
-            logits = tf.concat([network(inputs, training=True, ordered=True)[own >= 0] for inputs, own in shares], 0)
+        logits = network(inputs, training=True, ordered=True)[scored]
         weights = plan.class_weights[labels]
         loss = tf.reduce_sum(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits) * weights) / weights.sum()
 
