@@ -55,7 +55,7 @@ class Predictor:
         for batch in _batched(itertools.starmap(self._checked, pairs)):
             points, lengths = padded([cloud for cloud, _ in batch], np.float64)
             # oneDNN keeps code for every size that it meets, so pad to one of a few.
-            step = 2 ** max(points.shape[1].bit_length() - 4, 4)
+            step = 2 ** max(points.shape[1].bit_length() - 3, 4)
             points = np.pad(points, [(0, 0), (0, -points.shape[1] % step), (0, 0)])
             given = {
                 "points": points,
