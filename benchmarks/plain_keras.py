@@ -63,7 +63,8 @@ class PlainNetwork(keras.layers.Layer):
         self.built = True
 
     def call(self, found: dict[str, Any], training: bool = False) -> tf.Tensor:
-        xyz, features = found["xyz"], [None]
+        xyz = found["xyz"]
+        features: list[Any] = [None]
         for i, (networks, groups, raws) in enumerate(zip(self.local, found["groups"], self.raw, strict=True)):
             pooled = []
             for network, idx, raw in zip(networks, groups, raws, strict=True):
