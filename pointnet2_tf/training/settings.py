@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from pointnet2_tf.errors import InputError
+from pointnet2_tf.inference.predictor import MAX_VOTES
 from pointnet2_tf.models import architectures
 from pointnet2_tf.ops import arguments
 from pointnet2_tf.training.recipes import RECIPES
@@ -83,7 +84,7 @@ class Settings:
         self._refuse_ignored()
 
     def _check_ranges(self) -> None:
-        for name, limit in (_LIMITS | {"num_votes": 1024, "knn": 2**16}).items():
+        for name, limit in (_LIMITS | {"num_votes": MAX_VOTES, "knn": 2**16}).items():
             if getattr(self, name) is not None:
                 arguments.count(name, getattr(self, name), limit)
         for name in ("learning_rate", "decay_rate", "block_size"):
