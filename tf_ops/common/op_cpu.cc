@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <thread>
 
 #include "hwy/cache_control.h"
 #include "tensorflow/core/platform/denormal.h"
@@ -64,7 +65,7 @@ class Standby {
     const auto deadline = std::chrono::steady_clock::now() + kPatience;
     while (state_ == kWaiting && std::chrono::steady_clock::now() < deadline) hwy::Pause();
     if (Move(kWaiting, kVacant)) return nullptr;
-    while (state_ != kGiven) hwy::Pause();
+    while (state_ != kGiven) std::this_thread::yield();  // The giver may need this core.
     auto queue = std::move(queue_);
     state_ = kVacant;
     return queue;
@@ -85,7 +86,10 @@ class Standby {
 
   std::atomic<State> state_ = kVacant;
   std::shared_ptr<TaskQueue> queue_;
-} standby;
+};
+
+// Never destroyed, because a helper can outlive the program's statics.
+Standby& standby = *new Standby;
 
 }  // namespace
 
@@ -94,9 +98,13 @@ void OpCpu::ParallelFor(int64_t count, const std::function<void(int64_t)>& task)
   const auto queue = std::make_shared<TaskQueue>(count, task);
   for (int64_t thread = 1; thread < std::min<int64_t>(pool->num_threads, count); ++thread) {
     if (standby.Give(queue)) continue;
-    pool->workers->Schedule([queue] {
-      for (auto next = queue; next; next = standby.Await()) next->Work();
-    });
+    try {
+      pool->workers->Schedule([queue] {
+        for (auto next = queue; next; next = standby.Await()) next->Work();
+      });
+    } catch (const std::bad_alloc&) {
+      break;  // Earlier helpers are using `task`, so the work must finish, with fewer of them.
+    }
   }
   queue->Work();
   queue->Wait();
