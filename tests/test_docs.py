@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import trimesh
 
-from pointnet2_tf import cli, inference, io, models
+from pointnet2_tf import cli, io, models
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -49,7 +49,6 @@ def write_run():
     network.build((None, None, 3))
     Path("runs/shapes").mkdir(parents=True)
     models.TrainedModel(network, models.Metadata(("a", "b"))).save("runs/shapes/model.keras")
-    inference.export(models.load("runs/shapes"), "serving/shapes", "native")
 
 
 @pytest.mark.parametrize("page", list(filter(python_of, PAGES)), ids=lambda page: page.name)
