@@ -6,7 +6,7 @@ Submodules load on first use, so that `cli`, `io` and `geometry` work without im
 import importlib
 from types import ModuleType
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _SUBMODULES = (
     "data",

@@ -40,6 +40,7 @@ def _add_flags(parser: argparse.ArgumentParser, task: str) -> None:
     flag("--features", type=options.comma_list(str), help="such as normal,color,intensity; or none")
     options.add_input(data, "a known release's own, or else z")
     flag("--rotate", choices=("none", "up", "any"), help="how to turn clouds in training")
+    flag("--mirror", action="store_true", help="reflect half the clouds, if left and right mean the same")
     flag("--input_dropout", type=float, nargs="?", const=0.95, help="largest share dropped (msg, mrg: 0.95)")
     flag("--validation", type=float, help="share of the training data to hold out and score (default: 0)")
     flag("--class_weights", choices=("none", "log", "balanced"), nargs="?", const="balanced")
@@ -53,6 +54,7 @@ def _add_flags(parser: argparse.ArgumentParser, task: str) -> None:
             help="scale all shapes alike, so that size can tell them apart",
         )
     if task == "cls":
+        flag("--cut_mix", action="store_true", help="splice shapes in pairs, against overfitting in long runs")
         modes = ("geodesic", "euclidean", "xyz")
         flag("--nonrigid", choices=modes, nargs="?", const=modes[0], help="for meshes that bend")
         flag("--fold", choices=(*"01234", "all"), help="with --nonrigid, the fold to test on; all gives their mean")
@@ -69,6 +71,7 @@ def _add_flags(parser: argparse.ArgumentParser, task: str) -> None:
     flag("--max_epoch", type=int)
     flag("--batch_size", type=int, help="over all devices together")
     flag("--learning_rate", type=float)
+    flag("--weight_decay", type=float, help="decoupled, as in AdamW")
     flag("--optimizer", choices=("adam", "momentum", "muon"), help="(default: adam)")
     flag("--momentum", type=float, help="with --optimizer momentum (default: 0.9)")
     flag("--decay_step", type=int, help="with --recipe paper (default: 200000)")

@@ -6,6 +6,7 @@ import numpy as np
 
 from pointnet2_tf.errors import InputError
 from pointnet2_tf.geometry import rotations
+from pointnet2_tf.geometry.axes import axis_index
 
 ROTATIONS = ("none", "up", "any")
 # The authors clip each tilt at three deviations, and jitter at five.
@@ -23,6 +24,7 @@ class Augmentation:
         shift: The largest move along each axis.
         jitter: The deviation of the noise on each coordinate.
         input_dropout: Each cloud loses a share of its points that is drawn from zero up to this.
+        mirror: Whether to reflect half the clouds in an upright plane.
     """
 
     rotate: str = "up"
@@ -33,6 +35,7 @@ class Augmentation:
     shift: float = 0.1
     jitter: float = 0.01
     input_dropout: float = 0.0
+    mirror: bool = False
 
     def __post_init__(self) -> None:
         if self.rotate not in ROTATIONS:
@@ -43,9 +46,12 @@ class Augmentation:
             )
 
     def matrices(self, rng: np.random.Generator, count: int, dimensions: int) -> np.ndarray:
-        """`(count,D,D)`: each cloud's scaling, then its rotation and tilt."""
+        """`(count,D,D)`: each cloud's scaling and reflection, then its rotation and tilt."""
         factors = rng.uniform(*self.scale, (count, 1, dimensions if self.stretch else 1))
         matrices = np.eye(dimensions) * factors
+        if self.mirror:
+            sideways = 1 if axis_index(self.up_axis) == 0 else 0
+            matrices[:, sideways] *= rng.choice([-1, 1], (count, 1))
         angles = np.clip(rng.normal(size=(count, 3)), -_TILT_CLIP, _TILT_CLIP) * self.tilt
         if dimensions == 2:
             turn = 0 if self.rotate == "none" else rng.uniform(0, 2 * np.pi, count)

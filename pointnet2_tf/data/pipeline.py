@@ -9,11 +9,13 @@ import tensorflow as tf
 from pointnet2_tf.data.augmentation import UNCHANGED, Augmentation
 from pointnet2_tf.data.clouds import Clouds
 from pointnet2_tf.data.examples import Examples, Shapes, padded
+from pointnet2_tf.data.mixing import cut_mix
 from pointnet2_tf.errors import InputError
 from pointnet2_tf.ops import arguments
 from pointnet2_tf.ops.normalization import Normalization
 
-Batch = tuple[dict[str, tf.Tensor], tf.Tensor]
+#: Inputs, labels and, after `cut_mix`, its shares.
+Batch = tuple[dict[str, tf.Tensor], *tuple[tf.Tensor, ...]]
 
 
 def batches(
@@ -80,6 +82,7 @@ class BatchMaker:
     shards: int = 1
     #: Where the stream of examples stops, if it does.
     end: int | None = None
+    cut_mix: bool = False
 
     def stream(self, seed: int, first_step: int, last_step: int) -> tf.data.Dataset:
         steps = tf.data.Dataset.range(first_step, last_step)
@@ -100,13 +103,20 @@ class BatchMaker:
             tf.ensure_shape(tensor, spec.shape) for tensor, spec in zip(drawn, specs, strict=True)
         )
         points = self.normalization.transform(self.normalization.apply(points, lengths), matrices)
-        inputs = {
-            "points": points + tf.pad(offsets, [[0, 0], [0, 0], [0, clouds.width - dims]]),
-            "lengths": kept,
-        }
-        if not per_point:
+        points += tf.pad(offsets, [[0, 0], [0, 0], [0, clouds.width - dims]])
+        inputs = {"points": points, "lengths": kept}
+        if per_point:
+            return inputs | {"category": labels}, point_labels
+        if not self.cut_mix:
             return inputs, labels
-        return inputs | {"category": labels}, point_labels
+        mixed, shares = tf.numpy_function(self._mix, [seed, step, points, lengths], [tf.float32] * 2, stateful=False)
+        return inputs | {"points": tf.ensure_shape(mixed, points.shape)}, labels, tf.ensure_shape(shares, [None])
+
+    def _mix(
+        self, seed: np.ndarray, step: np.ndarray, points: np.ndarray, lengths: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        rng = np.random.default_rng([abs(int(seed)), int(step), self.shard, 2])
+        return cut_mix(rng, points, lengths, self.normalization.dimensions)
 
     def _draw(self, drawn_seed: np.ndarray, step: np.ndarray) -> list[np.ndarray]:
         seed, first = abs(int(drawn_seed)), int(step) * self.batch_size

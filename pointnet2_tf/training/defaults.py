@@ -15,6 +15,7 @@ from pointnet2_tf.training import recipes
 from pointnet2_tf.training.recipes import Recipe
 from pointnet2_tf.training.settings import Settings
 
+_FROM_RECIPE = ("learning_rate", "weight_decay", "decay_step", "decay_rate", "class_weights")
 _MOST_SHRINKING = 8
 # A batch grows only if an epoch still has many steps.
 _EXAMPLES_PER_BATCH_STEP = 1000
@@ -62,7 +63,7 @@ def with_defaults(
         "rotate": rotate,
         "input_dropout": recipes.INPUT_DROPOUT if model in ("msg", "mrg") else 0.0,
         "momentum": 0.9 if settings.optimizer == "momentum" else None,
-        **{name: getattr(recipe, name) for name in ("learning_rate", "decay_step", "decay_rate", "class_weights")},
+        **{name: getattr(recipe, name) for name in _FROM_RECIPE},
     }
     if settings.task == "sem_seg" and settings.block_size is None:
         chosen["block_size"] = PAPER_BLOCK_SIZE

@@ -38,7 +38,7 @@ def normalization(
 
 
 def augmentation(settings: Settings, recipe: Recipe, metadata: Metadata, clouds: int) -> Augmentation:
-    changes: dict[str, Any] = {"rotate": settings.rotate, "input_dropout": settings.input_dropout}
+    changes: dict[str, Any] = {name: getattr(settings, name) for name in ("rotate", "mirror", "input_dropout")}
     if metadata.digits:
         changes["tilt"] = recipe.digit_tilt
     elif settings.task != "sem_seg" and metadata.normalization.scale:

@@ -20,6 +20,7 @@ _LIMITS = {"num_point": 2**20, "batch_size": 2**16, "max_epoch": 10**6, "decay_s
 _ONLY_FOR = {
     "nonrigid": ["cls"],
     "fold": ["cls"],
+    "cut_mix": ["cls"],
     "no_category": ["part_seg"],
     "block_size": ["sem_seg"],
     "ignore_label": ["sem_seg"],
@@ -58,11 +59,14 @@ class Settings:
     batch_size: int | None = None
     optimizer: str = "adam"
     learning_rate: float | None = None
+    weight_decay: float | None = None
     momentum: float | None = None
     decay_step: int | None = None
     decay_rate: float | None = None
     class_weights: str | None = None
     rotate: str | None = None
+    mirror: bool = False
+    cut_mix: bool = False
     input_dropout: float | None = None
     coarse: float = 0.0
     precision: str = "float32"
@@ -96,7 +100,8 @@ class Settings:
                 arguments.positive(name, getattr(self, name))
         for radius in self.radii or ():
             arguments.positive("radius", radius)
-        for name, end in (("momentum", 1), ("input_dropout", 1), ("validation", 1), ("coarse", 1), ("seed", 2**31)):
+        shares = ("momentum", "weight_decay", "input_dropout", "validation", "coarse")
+        for name, end in (dict.fromkeys(shares, 1) | {"seed": 2**31}).items():
             if not 0 <= (value := getattr(self, name) or 0) < end:
                 raise InputError(f"`{name}` must be at least 0 and below {end:,}. Received: {name}={value}")
         if not self.checkpoint_seconds >= 0:

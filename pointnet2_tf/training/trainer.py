@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from pointnet2_tf.data.mixing import blend
 from pointnet2_tf.data.pipeline import Batch
 from pointnet2_tf.errors import InputError
 from pointnet2_tf.models.network import Network
@@ -70,11 +71,13 @@ class Trainer:
             return self._strategy.reduce("sum", self._strategy.run(self._replica_step, (batches, controls[1])), None)
 
     def _replica_step(self, batch: Batch, stop: tf.Tensor) -> tf.Tensor:
-        inputs, labels = batch
+        inputs, labels, *shares = batch
         plan, scored = self._plan, labels >= 0
         weights = tf.where(scored, tf.gather(plan.class_weights, tf.maximum(labels, 0)), 0.0)
         smoothing, classes = plan.recipe.label_smoothing, len(plan.class_weights)
         targets = tf.one_hot(labels, classes) * (1 - smoothing) + smoothing / classes
+        if shares:
+            targets, weights = blend(targets, *shares), blend(weights, *shares)
         total_weight = tf.distribute.get_replica_context().all_reduce("sum", tf.reduce_sum(weights))
         with tf.GradientTape() as tape:
             logits = self.network(inputs, training=True, ordered=True)
@@ -88,13 +91,13 @@ class Trainer:
 
 
 def _optimizer(plan: Plan) -> keras.optimizers.Optimizer:
-    options = {"learning_rate": plan.settings.learning_rate, "weight_decay": plan.recipe.weight_decay or None}
+    options = {"learning_rate": plan.settings.learning_rate, "weight_decay": plan.settings.weight_decay or None}
     if plan.settings.optimizer == "momentum":
         optimizer = keras.optimizers.SGD(momentum=plan.settings.momentum, **options)
     elif plan.settings.optimizer == "muon":
         # Adam keeps the head: a classifier's has few rows to learn from, and wide kernels are dear to orthogonalise.
         optimizer = keras.optimizers.Muon(
-            exclude_layers=["hidden_", "logits"], adam_weight_decay=plan.recipe.weight_decay, **options
+            exclude_layers=["hidden_", "logits"], adam_weight_decay=plan.settings.weight_decay, **options
         )
     else:
         optimizer = keras.optimizers.Adam(epsilon=1e-8, **options)

@@ -78,6 +78,23 @@ def test_the_authors_rotation_keeps_the_up_axis(axis, column):
     assert abs(matrices[:, 0, 0].mean()) < 0.1
 
 
+@pytest.mark.parametrize(("axis", "column"), [("x", 0), ("-y", 1), ("z", 2)])
+def test_mirroring_reflects_half_the_clouds_and_keeps_them_upright(axis, column):
+    matrices = Augmentation(up_axis=axis, tilt=0, scale=(1, 1), mirror=True).matrices(RNG, 500, 3)
+    np.testing.assert_allclose(abs(np.linalg.det(matrices)), 1, atol=1e-6)
+    np.testing.assert_allclose(matrices[:, column, column], 1, atol=1e-6)
+    assert 0.4 < np.mean(np.linalg.det(matrices) < 0) < 0.6
+
+
+def test_mirrored_normals_still_point_outwards():
+    directions = RNG.normal(size=(16, 25, 3))
+    directions /= np.linalg.norm(directions, axis=-1, keepdims=True)
+    spheres = np.tile(np.concatenate([directions, -directions], axis=1), 2)
+    augmentation = dataclasses.replace(UNCHANGED, rotate="up", mirror=True)
+    inputs, _ = next(iter(data.batches(data.Clouds.from_arrays(spheres, range(16)), augmentation=augmentation)))
+    np.testing.assert_allclose(*np.split(inputs["points"].numpy(), 2, axis=-1), atol=1e-5)
+
+
 def test_input_dropout_keeps_from_a_twentieth_to_all():
     kept = Augmentation(input_dropout=0.95).kept(RNG, np.full(4000, 1024)) / 1024
     np.testing.assert_allclose(np.quantile(kept, [0, 0.5, 1]), [0.05, 0.525, 1], atol=0.03)

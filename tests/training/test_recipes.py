@@ -1,5 +1,6 @@
 import dataclasses
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -13,7 +14,7 @@ from pointnet2_tf.training.trainer import Trainer
 def test_the_paper_recipe_is_the_authors_schedule():
     plan = make_plan(Settings(recipe="paper", num_point=16))
     assert (plan.settings.batch_size, plan.settings.max_epoch) == (16, 251)
-    assert (plan.recipe.weight_decay, plan.recipe.label_smoothing) == (0, 0)
+    assert (plan.settings.weight_decay, plan.recipe.label_smoothing) == (0, 0)
     expected = {
         0: (1e-3, 0.5),
         12_499: (1e-3, 0.5),
@@ -38,6 +39,38 @@ def test_coarse_steps_are_those_of_the_halved_table_and_leave_the_network_as_it_
 
     halved = dataclasses.replace(plan, architecture=table(npoint=11, nsample=4))
     assert first_step(plan, True) == first_step(halved, False) != first_step(plan, False)
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "momentum", "muon"])
+def test_weight_decay_shrinks_the_kernels_and_nothing_else(optimizer):
+    def first_step(decay):
+        plan = make_plan(Settings(num_point=64, batch_size=4, optimizer=optimizer, weight_decay=decay))
+        plan = dataclasses.replace(plan, architecture=table(npoint=8, nsample=4))
+        trainer = Trainer(plan, tf.distribute.get_strategy(), 0)
+        before = trainer.network.get_weights()
+        trainer.step(0.1, 0.9, False)
+        return before, trainer.network.get_weights()
+
+    for start, plain, decayed in zip(*first_step(0.0), first_step(0.5)[1], strict=True):
+        np.testing.assert_allclose(plain - decayed, 0.1 * 0.5 * start * (start.ndim == 2), atol=1e-6)
+
+
+def test_mirroring_is_off_unless_asked_for():
+    assert not make_plan(Settings(num_point=16)).batch_maker.augmentation.mirror
+    assert make_plan(Settings(num_point=16, mirror=True)).batch_maker.augmentation.mirror
+
+
+def test_the_loss_of_mixed_shapes_is_keras_loss_on_their_shares_of_two_classes():
+    plan = make_plan(Settings(num_point=64, batch_size=16, cut_mix=True))
+    plan = dataclasses.replace(plan, architecture=table(npoint=8, nsample=4) | {"dropout": 0.0})
+    inputs, labels, shares = next(plan.batch_maker.stream(0, 0, 1).as_numpy_iterator())
+    assert shares.any()
+    own = np.eye(len(plan.class_weights))[labels]
+    targets = [(1 - share) * own[i] + share * own[i - 1] for i, share in enumerate(shares)]
+    trainer = Trainer(plan, tf.distribute.get_strategy(), 0)
+    logits = trainer.network(inputs, training=True, ordered=True)
+    expected = keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=0.2)(np.array(targets), logits)
+    assert trainer.step(1e-3, 0.9, False)[0] == pytest.approx(float(expected), rel=1e-5)
 
 
 def table(**sizes):
@@ -68,6 +101,8 @@ def test_input_dropout_is_on_for_the_multi_scale_networks_only():
         ({"block_size": 2.0}, "--block_size is used only by sem_seg"),
         ({"task": "part_seg", "model": "mrg"}, "one of ssg, msg, pointnet"),
         ({"validation": 1.0}, "validation=1.0"),
+        ({"task": "part_seg", "cut_mix": True}, "--cut_mix is used only by cls"),
+        ({"weight_decay": -0.1}, "weight_decay=-0.1"),
     ],
 )
 def test_ignored_and_impossible_settings_are_refused(settings, message):
