@@ -24,7 +24,7 @@ class Augmentation:
         shift: The largest move along each axis.
         jitter: The deviation of the noise on each coordinate.
         input_dropout: Each cloud loses a share of its points that is drawn from zero up to this.
-        mirror: Whether to reflect half the clouds in an upright plane.
+        mirror: Whether to negate X, or Y if X is up, in half the clouds.
     """
 
     rotate: str = "up"

@@ -124,6 +124,8 @@ def make_plan(settings: Settings, replicas: int = 1) -> Plan:
     settings = defaults.with_defaults(settings, recipe, source, dataset, pretrained, shrinking)
     if settings.batch_size is None or settings.batch_size < replicas:
         raise InputError(f"--batch_size is {settings.batch_size}, too small to share among {replicas} devices")
+    if settings.cut_mix and settings.batch_size < 2 * replicas:
+        raise InputError(f"--cut_mix needs two shapes on each device: a --batch_size of at least {2 * replicas}")
 
     if settings.task == "sem_seg":
         up, paper = axis_index(dataset.up_axis), settings.recipe == "paper"

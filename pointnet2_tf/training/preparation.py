@@ -47,6 +47,8 @@ def augmentation(settings: Settings, recipe: Recipe, metadata: Metadata, clouds:
         changes["scale"] = recipe.scarce_scale
     if metadata.normalization.dimensions > 3 and settings.rotate != "none":
         raise InputError("--rotate does not apply to the geodesic embedding, which no pose changes")
+    if settings.mirror and metadata.nonrigid and MODES[metadata.nonrigid].features:
+        raise InputError("--mirror does not apply to intrinsic features, which no reflection changes")
     return dataclasses.replace(recipe.augmentation, up_axis=metadata.up_axis, **changes)
 
 

@@ -75,7 +75,7 @@ class Trainer:
         plan, scored = self._plan, labels >= 0
         weights = tf.where(scored, tf.gather(plan.class_weights, tf.maximum(labels, 0)), 0.0)
         smoothing, classes = plan.recipe.label_smoothing, len(plan.class_weights)
-        targets = tf.one_hot(labels, classes) * (1 - smoothing) + smoothing / classes
+        targets = weights[..., None] * (tf.one_hot(labels, classes) * (1 - smoothing) + smoothing / classes)
         if shares:
             targets, weights = blend(targets, *shares), blend(weights, *shares)
         total_weight = tf.distribute.get_replica_context().all_reduce("sum", tf.reduce_sum(weights))
@@ -83,7 +83,7 @@ class Trainer:
             logits = self.network(inputs, training=True, ordered=True)
             losses = -tf.reduce_sum(targets * tf.nn.log_softmax(logits), axis=-1)
             # The optimizer adds up the replicas' gradients.
-            loss = tf.math.divide_no_nan(tf.reduce_sum(losses * weights), total_weight)
+            loss = tf.math.divide_no_nan(tf.reduce_sum(losses), total_weight)
         variables = self.network.trainable_variables
         self._optimizer.apply(tape.gradient(loss, variables), variables)
         correct = tf.equal(tf.argmax(logits, -1, tf.int32), labels)

@@ -58,6 +58,7 @@ def test_all_folds_test_each_mesh_once(run, tmp_path):
             mesh.export(tmp_path / f"meshes/{name}/{i}.off")
     train = ["train", "cls", "--data", "meshes", "--model", "pointnet", "--log_dir", "run", *QUICK, "--fold", "all"]
     assert "only with --nonrigid" in run(*train, code=2).err
+    assert "--mirror does not apply" in run(*train, "--nonrigid", "--mirror", code=2).err
     out = run(*train, "--nonrigid").out
     folds = [tmp_path / f"run/fold{fold}" for fold in range(5)]
     tested = [name for fold in folds for name in read_json(fold / "config.json")["split"]["test"]]

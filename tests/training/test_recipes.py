@@ -63,14 +63,23 @@ def test_mirroring_is_off_unless_asked_for():
 def test_the_loss_of_mixed_shapes_is_keras_loss_on_their_shares_of_two_classes():
     plan = make_plan(Settings(num_point=64, batch_size=16, cut_mix=True))
     plan = dataclasses.replace(plan, architecture=table(npoint=8, nsample=4) | {"dropout": 0.0})
+    plan = dataclasses.replace(plan, class_weights=np.geomspace(1, 50, len(plan.class_weights), dtype=np.float32))
     inputs, labels, shares = next(plan.batch_maker.stream(0, 0, 1).as_numpy_iterator())
     assert shares.any()
-    own = np.eye(len(plan.class_weights))[labels]
-    targets = [(1 - share) * own[i] + share * own[i - 1] for i, share in enumerate(shares)]
     trainer = Trainer(plan, tf.distribute.get_strategy(), 0)
     logits = trainer.network(inputs, training=True, ordered=True)
-    expected = keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=0.2)(np.array(targets), logits)
-    assert trainer.step(1e-3, 0.9, False)[0] == pytest.approx(float(expected), rel=1e-5)
+    # As if each shape came twice: with its own class, and with that of the shape before it.
+    classes = np.r_[labels, np.roll(labels, 1)]
+    losses = keras.losses.categorical_crossentropy(
+        np.eye(len(plan.class_weights))[classes], np.r_[logits, logits], from_logits=True, label_smoothing=0.2
+    )
+    expected = np.average(losses, weights=np.r_[1 - shares, shares] * plan.class_weights[classes])
+    assert trainer.step(1e-3, 0.9, False)[0] == pytest.approx(expected, rel=1e-5)
+
+
+def test_cut_mix_is_refused_where_a_shape_has_no_partner():
+    with pytest.raises(InputError, match="at least 8"):
+        make_plan(Settings(num_point=16, batch_size=7, cut_mix=True), 4)
 
 
 def table(**sizes):
